@@ -1,5 +1,8 @@
 """Fast, accurate functional random numbers for JAX."""
 
+import inspect as _inspect
+
+from keyrng._version import __version__ as __version__
 from keyrng.acceleration import accelerate
 from keyrng.backends.setting import backend
 from keyrng.blocks import philox4x32, threefry2x32
@@ -54,8 +57,6 @@ from keyrng.samplers.shuffles import permutation, permuted_index
 from keyrng.samplers.truncated import truncated_normal
 from keyrng.text import from_string, to_string
 from keyrng.trees import split_like
-
-__version__ = "0.1.0"
 
 __all__ = [
     "PRNGKey",
@@ -114,3 +115,8 @@ __all__ = [
     "weibull_min",
     "wrap_key_data",
 ]
+
+# A pickle then names `keyrng.<name>`, which leaves the files behind it free to move.
+for _name in __all__:
+    if _inspect.isfunction(_public := globals()[_name]):
+        _public.__module__ = __name__

@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
 
-from keyrng import _jax_internals
-from keyrng._arguments import Shape
-from keyrng._wide import as_wide
+from keyrng._arguments import Shape, as_wide
+from keyrng._jax_internals.keys import register_key_implementation
 from keyrng.generators import PHILOX
 from keyrng.laws.integers import BITS
 from keyrng.source import Source
@@ -57,4 +56,4 @@ def register() -> None:
         name=PHILOX.name,
         tag=PHILOX.name,
     )
-    _jax_internals.register_key_implementation(spec)
+    register_key_implementation(spec)

@@ -8,9 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._arguments import Parameter
-from keyrng._wide import as_integer
-from keyrng._words import as_words
+from keyrng._arguments import Parameter, as_integer, as_words
 from keyrng.generators import PHILOX, THREEFRY, philox, threefry
 from keyrng.generators.stream import stack, unstack
 from keyrng.laws.integers import BLOCK

@@ -10,9 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from keyrng import _philox_keys
-from keyrng._arguments import Parameter, Shape, ShapeLike, as_shape
-from keyrng._wide import as_integer, as_wide
-from keyrng._words import as_words
+from keyrng._arguments import Parameter, Shape, ShapeLike, as_integer, as_shape, as_wide, as_words
 from keyrng.generators import PHILOX, THREEFRY
 from keyrng.generators.generator import Tag
 from keyrng.source import Source, generator_of, is_typed, open_key

@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng import _jax_internals
 from keyrng._arguments import Shape
+from keyrng._jax_internals.batching import register_batching
+from keyrng._jax_internals.keys import implementation_name
+from keyrng._jax_internals.lowering import (
+    register_lowering,
+)
 from keyrng.backends.primitive import draw
 from keyrng.backends.request import Request
 from keyrng.backends.setting import current_backend
@@ -24,8 +27,8 @@ from keyrng.laws.law import Law
 _consume_p = Primitive("keyrng_consume")
 _consume_p.def_impl(lambda key: key)
 _consume_p.def_abstract_eval(lambda key: key)
-batching.defvectorized(_consume_p)
-mlir.register_lowering(_consume_p, lambda ctx, key: [key])
+register_batching(_consume_p, lambda keys, axes: (_consume_p.bind(*keys), axes[0]))
+register_lowering(_consume_p, lambda ctx, key: [key])
 
 
 def is_typed(key: Any) -> bool:
@@ -37,7 +40,7 @@ def generator_of(key: Any) -> Generator | None:
     """The generator of a key array, or None for JAX's other implementations."""
     if not is_typed(key):
         return THREEFRY
-    return GENERATORS.get(_jax_internals.implementation_name(key.dtype))
+    return GENERATORS.get(implementation_name(key.dtype))
 
 
 @jax.tree_util.register_dataclass

@@ -7,12 +7,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 from jax.tree_util import DictKey, FlattenedIndexKey, GetAttrKey, KeyPath, SequenceKey, keystr
 
 from keyrng.generators.generator import Tag
 from keyrng.keys import check_key, digest, fold_in_digest, key_data, keys_like
 from keyrng.source import open_key
+from keyrng.workarounds.fusion import row_at_hidden_index
 
 # Paths fold in as strings do, behind a byte that no string's UTF-8 contains.
 _PATH_PREFIX = b"\xff"
@@ -89,8 +89,4 @@ def _words_of_leaves(key: jax.Array, digests: jax.Array) -> jax.Array:
 
 @jax.jit
 def _leaf_key(parent: jax.Array, words: jax.Array, corner: jax.Array) -> jax.Array:
-    # XLA compiles a kernel for each slice whose start it can see, at 15 ms a leaf. This gather,
-    # from a hidden start that is not a scalar, is one kernel for all leaves.
-    axes = lax.GatherDimensionNumbers((0,), collapsed_slice_dims=(0,), start_index_map=(0, 1))
-    start, size = lax.optimization_barrier(corner), (1, words.shape[1])
-    return keys_like(parent, lax.gather(words, start, axes, size, mode="promise_in_bounds"))
+    return keys_like(parent, row_at_hidden_index(words, corner))

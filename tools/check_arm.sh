@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 
-csrc=keyrng/backends/csrc
+csrc=csrc
 mapfile -t sources < <(find "$csrc/cpu" -name '*.cc' ! -name handler.cc)
 headers=$(python -c "import jax.ffi; print(jax.ffi.include_dir())")
 common=(-std=c++17 -O2 -ffp-contract=off -fno-math-errno -I "$csrc" -isystem "$headers"

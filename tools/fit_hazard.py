@@ -26,8 +26,9 @@ def main() -> None:
         f'"""{NOTICE}"""\n\n# fmt: off\nSINGLE_EXCESS = (\n{listed(single, 4)}\n)\n'
         f"DOUBLE_EXCESS = (\n{double}\n)\n"
     )
-    (PACKAGE / "backends" / "csrc" / "laws" / "truncated_tables.h").write_text(
-        f'// {NOTICE}\n#pragma once\n\n#include "lanes.h"\n\nnamespace keyrng::KEYRNG_TARGET {{\n\n'
+    (PACKAGE.parent / "csrc" / "laws" / "truncated_tables.h").write_text(
+        f'// {NOTICE}\n#pragma once\n\n#include "math/lanes.h"\n\n'
+        f"namespace keyrng::KEYRNG_TARGET {{\n\n"
         f"KEYRNG_TABLE float kSingleExcess[] = {{\n{listed([c + 'f' for c in single], 4)}}};\n\n"
         f"KEYRNG_TABLE double kDoubleExcess[] = {{\n{double}}};\n\n"
         "}  // namespace keyrng::KEYRNG_TARGET\n"

@@ -63,8 +63,9 @@ def main() -> None:
     subprocess.run(["ruff", "format", python], check=True)
 
     rows = "".join(f"    {{\n{listed([c + 'f' for c in row], 8)}\n    }},\n" for row in by_degree)
-    (PACKAGE / "backends" / "csrc" / "laws" / "normal_tables.h").write_text(
-        f'// {NOTICE}\n#pragma once\n\n#include "lanes.h"\n\nnamespace keyrng::KEYRNG_TARGET {{\n\n'
+    (PACKAGE.parent / "csrc" / "laws" / "normal_tables.h").write_text(
+        f'// {NOTICE}\n#pragma once\n\n#include "math/lanes.h"\n\n'
+        f"namespace keyrng::KEYRNG_TARGET {{\n\n"
         f"KEYRNG_TABLE float kOctavePolynomials[{OCTAVE_DEGREE + 1}][{OCTAVES}] = {{\n{rows}}};\n\n"
         f"KEYRNG_TABLE double kCentrePolynomial[] = {{\n{centre_text}}};\n\n"
         f"KEYRNG_TABLE double kTailPolynomial[] = {{\n{tail_text}}};\n\n"

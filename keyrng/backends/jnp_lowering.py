@@ -9,8 +9,8 @@ from jax import lax
 
 from keyrng._arguments import Shape, static_size
 from keyrng.backends.request import Request
-from keyrng.generators.generator import Wide, add_wide
 from keyrng.generators.stream import Stream, unstack
+from keyrng.numerics.wide import Wide, add_wide
 
 
 def flat_index(shape: Shape, strides: Shape, limit: int | None) -> Wide:

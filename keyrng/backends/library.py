@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from keyrng._arguments import require_choice
+from keyrng.backends.stamp import is_current
 
 TARGET = "keyrng_draw"
 ISAS = ("avx512", "avx2", "baseline")
@@ -64,9 +65,14 @@ def load_library(platform: str) -> Library | None:
     if platform == "cpu":
         library.handle.keyrng_select_isa.restype = ctypes.c_bool
         library.select_isa(ISA_CAP)
-    handler = jax.ffi.pycapsule(library.handle.keyrng_draw)
-    jax.ffi.register_ffi_target(
-        TARGET, handler, platform="CUDA" if platform == "cuda" else platform
-    )
-    jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
+    for function in library.handle.keyrng_stamp, library.handle.keyrng_handlers:
+        function.restype = ctypes.c_char_p
+    if not is_current(library.handle.keyrng_stamp().decode()):
+        raise RuntimeError(f"{path} is stale; run `python tools/rebuild.py`")
+    for name in library.handle.keyrng_handlers().decode().split():
+        handler = jax.ffi.pycapsule(getattr(library.handle, name))
+        jax.ffi.register_ffi_target(
+            name, handler, platform="CUDA" if platform == "cuda" else platform
+        )
+        jax.ffi.register_ffi_target_as_batch_partitionable(name)
     return library

@@ -1,4 +1,4 @@
-"""A draw as a custom call. csrc/decode.h states the call's contract."""
+"""A draw as a custom call. csrc/call/decode.h states the call's contract."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import mlir
 
 from keyrng._arguments import Shape
+from keyrng._jax_internals.lowering import (
+    ir_attribute,
+    lower_fun,
+    parse_attribute,
+)
+from keyrng._jax_internals.types import plain_type
 from keyrng.backends.jnp_lowering import flat_index, row_major_strides
 from keyrng.backends.library import TARGET
 from keyrng.backends.request import Request
-from keyrng.generators.generator import add_wide
 from keyrng.generators.stream import stack, unstack
+from keyrng.numerics.wide import add_wide
 
 MAX_AXES = 16
 
@@ -38,8 +43,8 @@ class WholeCall:
     def lower(self, ctx: Any, *operands: Any) -> Sequence[Any]:
         """The lowering rule."""
         arranged = jax.eval_shape(self._arrange, *ctx.avals_in)
-        inputs = [jax.core.ShapedArray(array.shape, array.dtype) for array in arranged]
-        values = mlir.lower_fun(self._arrange)(ctx.replace(avals_out=inputs), *operands)
+        inputs = [plain_type(array.shape, array.dtype) for array in arranged]
+        values = lower_fun(self._arrange)(ctx.replace(avals_out=inputs), *operands)
         names = {"law": self.request.law.name, "generator": self.request.generator.name}
         return self._call(ctx.replace(avals_in=inputs), values, **names)
 
@@ -85,7 +90,7 @@ class CutCall(WholeCall):
 
     def _call(self, ctx: Any, values: Sequence[Any], **names: str) -> Sequence[Any]:
         axes = self.leading + self.pieces + self.request.element_shape
-        output = jax.core.ShapedArray(axes, self.request.dtype)
+        output = plain_type(axes, self.request.dtype)
         call = jax.ffi.ffi_lowering(
             TARGET,
             operand_layouts=[None, None, *map(self._layout, ctx.avals_in[2:])],
@@ -94,7 +99,7 @@ class CutCall(WholeCall):
         )
         shape = np.array(self.request.shape, np.int64)
         result = call(ctx.replace(avals_out=[output]), *values, **names, shape=shape, is_cut=True)
-        restore = mlir.lower_fun(self._restore, multiple_results=False)
+        restore = lower_fun(self._restore, multiple_results=False)
         return restore(ctx.replace(avals_in=[output]), *result)
 
     def _arrange(self, keys: jax.Array, starts: jax.Array, *parameters: jax.Array) -> list:
@@ -144,8 +149,6 @@ class CutCall(WholeCall):
         whole = ", ".join(map(factor_name, range(len(self.leading), len(sizes))))
         rule = f"#sdy.op_sharding_rule<{mapping} {{{listed}}} need_replication={{{whole}}}, custom>"
         return {
-            "mhlo.frontend_attributes": mlir.ir_attribute(
-                {"num_batch_dims": str(len(self.leading))}
-            ),
-            "sdy.sharding_rule": mlir.ir.Attribute.parse(rule),
+            "mhlo.frontend_attributes": ir_attribute({"num_batch_dims": str(len(self.leading))}),
+            "sdy.sharding_rule": parse_attribute(rule),
         }

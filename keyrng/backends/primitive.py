@@ -8,16 +8,24 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from keyrng import _jax_internals
 from keyrng._arguments import Shape, static_size
+from keyrng._jax_internals.batching import register_batching
+from keyrng._jax_internals.lowering import (
+    constrain_to_type,
+    is_export,
+    lower_fun,
+    partition_count,
+    register_lowering,
+)
+from keyrng._jax_internals.types import array_type, in_words, plain_type, varying_axes
 from keyrng.backends.choice import uses_kernel
 from keyrng.backends.jnp_lowering import draw_with_jnp
 from keyrng.backends.library import REMEDIES
 from keyrng.backends.native_lowering import native_call
 from keyrng.backends.request import Request
+from keyrng.workarounds.fusion import computed_once, gathered_in_place
 
 draw_p = Primitive("keyrng_draw")
 _MOST_INLINE = 64
@@ -56,9 +64,9 @@ def _output_type(*operands: Any, request: Request) -> Any:
         shared_rank = len(batch) if number < 2 else operand.ndim
         for axis, partition in enumerate(operand.sharding.spec.partitions[:shared_rank]):
             spec[axis] = spec[axis] or partition
-    varying = frozenset().union(*map(_jax_internals.varying_axes, operands))
+    varying = frozenset().union(*map(varying_axes, operands))
     sharding = NamedSharding(mesh, PartitionSpec(*spec))
-    return _jax_internals.array_type(shape, request.dtype, sharding, varying)
+    return array_type(shape, request.dtype, sharding, varying)
 
 
 def _add_batch_axis(
@@ -71,19 +79,19 @@ def _add_batch_axis(
     return draw_p.bind(*leading, request=request), 0
 
 
-batching.primitive_batchers[draw_p] = _add_batch_axis
+register_batching(draw_p, _add_batch_axis)
 
 
 def _lower_draw(ctx: Any, *operands: Any, request: Request, platform: str) -> Sequence[Any]:
     batch = _batch_shape(ctx.avals_in)
-    devices = _jax_internals.partition_count(ctx)
-    if not _jax_internals.is_export(ctx) and uses_kernel(request, batch, platform, devices):
+    devices = partition_count(ctx)
+    if not is_export(ctx) and uses_kernel(request, batch, platform, devices):
         rule: Any = native_call(request, batch, devices).lower
     else:
         define = functools.partial(draw_with_jnp, request, batch)
         if platform == "cpu":
             define = functools.partial(_stored, define, devices)
-        rule = mlir.lower_fun(define, multiple_results=False)
+        rule = lower_fun(define, multiple_results=False)
     return lower_plainly(rule, ctx, *operands)
 
 
@@ -91,15 +99,13 @@ def _stored(define: Callable[..., jax.Array], devices: int, *operands: jax.Array
     """Keep XLA from fusing a draw into a broadcast, which would repeat it for every copy."""
     values = define(*operands)
     if devices == 1 and 1 < (static_size(values.shape) or 0) <= _MOST_INLINE:
-        # JAX 0.10.2 fuses across a barrier, but never repeats a gather.
-        positions = lax.iota(jnp.uint32, values.size).reshape(values.shape)
-        values = values.ravel().at[positions].get(mode="promise_in_bounds")
-    return lax.optimization_barrier(values)
+        values = gathered_in_place(values)
+    return computed_once(values)
 
 
 def lower_plainly(rule: Callable[..., Any], ctx: Any, *operands: Any) -> Sequence[Any]:
     """Run a lowering rule on plain types, and leave sharding to XLA's partitioner."""
-    avals = [_jax_internals.in_words(aval) for aval in (*ctx.avals_in, *ctx.avals_out)]
+    avals = [in_words(aval) for aval in (*ctx.avals_in, *ctx.avals_out)]
     # The operands were typed when the draw was traced, perhaps under other settings than today's.
     is_wide = any(aval.dtype.itemsize == 8 for aval in avals)
     with (
@@ -107,11 +113,11 @@ def lower_plainly(rule: Callable[..., Any], ctx: Any, *operands: Any) -> Sequenc
         jax.enable_x64(is_wide or jax.enable_x64.value),
         jax.numpy_rank_promotion("allow"),
     ):
-        *inputs, output = (jax.core.ShapedArray(aval.shape, aval.dtype) for aval in avals)
+        *inputs, output = (plain_type(aval.shape, aval.dtype) for aval in avals)
         (values,) = rule(ctx.replace(avals_in=inputs, avals_out=[output]), *operands)
-    return [_jax_internals.constrain_to_type(ctx, values, *ctx.avals_out)]
+    return [constrain_to_type(ctx, values, *ctx.avals_out)]
 
 
-mlir.register_lowering(draw_p, functools.partial(_lower_draw, platform="other"))
+register_lowering(draw_p, functools.partial(_lower_draw, platform="other"))
 for _platform in REMEDIES:
-    mlir.register_lowering(draw_p, functools.partial(_lower_draw, platform=_platform), _platform)
+    register_lowering(draw_p, functools.partial(_lower_draw, platform=_platform), _platform)

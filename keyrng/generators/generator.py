@@ -5,13 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
-import numpy as np
+
+from keyrng.numerics.wide import Wide
 
 Words = Sequence[jax.Array]
 """The uint32 words of a key or a block, as separate arrays that broadcast together."""
-
-Wide = tuple[jax.Array, jax.Array]
-"""A 64-bit integer as its high and low uint32 words, which works with x64 off and on TPUs."""
 
 
 class Tag(enum.IntEnum):
@@ -35,7 +33,7 @@ class Generator:
     """The block at a counter. It is as wide as a key, and serves as a child key."""
     word: Callable[[Words, Wide], jax.Array]
     """The 32-bit element at an index."""
-    pair: Callable[[Words, Wide], Wide]
+    wide_word: Callable[[Words, Wide], Wide]
     """The 64-bit element at an index."""
     split_domain: int
     """The high counter word of `split`'s first child."""
@@ -44,9 +42,3 @@ class Generator:
 
     def __repr__(self) -> str:
         return self.name
-
-
-def add_wide(a: Wide, b: Wide) -> Wide:
-    """The sum modulo 2**64."""
-    low = a[1] + b[1]
-    return a[0] + b[0] + (low < b[1]).astype(np.uint32), low

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._multiply import multiply_high
-from keyrng.generators.generator import Generator, Wide, Words
+from keyrng.generators.generator import Generator, Words
+from keyrng.numerics.wide import Wide, multiply_high
 
 ROUNDS = 10
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -46,7 +46,7 @@ def _word(key: Words, index: Wide) -> jax.Array:
     return jnp.where(late, jnp.where(odd, block[3], block[2]), jnp.where(odd, block[1], block[0]))
 
 
-def _pair(key: Words, index: Wide) -> Wide:
+def _wide_word(key: Words, index: Wide) -> Wide:
     block = _block_holding(key, index, 1)
     late = (index[1] & 1) != 0
     return jnp.where(late, block[3], block[1]), jnp.where(late, block[2], block[0])
@@ -57,7 +57,7 @@ PHILOX = Generator(
     key_words=4,
     block=_block,
     word=_word,
-    pair=_pair,
+    wide_word=_wide_word,
     split_domain=0x40000000,
     fold_in_domain=0x80000000,
 )

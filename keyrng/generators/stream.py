@@ -9,7 +9,9 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from keyrng.generators.generator import Generator, Tag, Wide, Words
+from keyrng.generators.generator import Generator, Tag, Words
+from keyrng.numerics.wide import Wide
+from keyrng.workarounds.fusion import computed_once, stack_by_selection
 
 
 def unstack(words: jax.Array) -> Words:
@@ -18,12 +20,8 @@ def unstack(words: jax.Array) -> Words:
 
 
 def stack(words: Words) -> jax.Array:
-    """The inverse of `unstack`, as a choice of word, which compiles far faster than `jnp.stack`."""
-    position = lax.broadcasted_iota(np.uint32, (1,) * words[0].ndim + (len(words),), words[0].ndim)
-    stacked = words[0][..., None]
-    for i, word in enumerate(words[1:], 1):
-        stacked = jnp.where(position == i, word[..., None], stacked)
-    return stacked
+    """The inverse of `unstack`."""
+    return stack_by_selection(words)
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,13 @@ class Stream:
         """32 bits per element."""
         return self.generator.word(self.key, self.index)
 
-    def pairs(self) -> Wide:
+    def wide_words(self) -> Wide:
         """64 bits per element. They overlap `words`, so a law uses one or the other."""
-        return self.generator.pair(self.key, self.index)
+        return self.generator.wide_word(self.key, self.index)
 
     def long_words(self) -> jax.Array:
-        """`pairs` as uint64."""
-        high, low = self.pairs()
+        """`wide_words` as uint64."""
+        high, low = self.wide_words()
         return (high.astype(np.uint64) << np.uint64(32)) | low.astype(np.uint64)
 
     def blocks(self) -> jax.Array:
@@ -59,6 +57,5 @@ class Stream:
     def attempt(self, number: ArrayLike) -> "Stream":
         """The same places in an independent stream, for a law's further draws."""
         counter = jnp.asarray(np.uint32(Tag.ATTEMPT)), jnp.asarray(number).astype(np.uint32)
-        # The barrier keeps XLA from deriving the subkey anew for every element.
-        subkey = lax.optimization_barrier(stack(self.generator.block(self.key, counter)))
+        subkey = computed_once(stack(self.generator.block(self.key, counter)))
         return dataclasses.replace(self, key=unstack(subkey))

@@ -3,7 +3,8 @@
 import jax
 import numpy as np
 
-from keyrng.generators.generator import Generator, Wide, Words
+from keyrng.generators.generator import Generator, Words
+from keyrng.numerics.wide import Wide
 
 ROUNDS = 20
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
@@ -35,7 +36,7 @@ THREEFRY = Generator(
     key_words=2,
     block=threefry_rounds,
     word=_word,
-    pair=threefry_rounds,
+    wide_word=threefry_rounds,
     split_domain=0,
     fold_in_domain=0,
 )

@@ -1,7 +1,7 @@
 """Poisson and binomial counts, in float32 arithmetic for means of up to 2**40.
 
 A binomial counts its rarer outcome, and a Poisson count is the limit of p -> 0, so one method
-serves both. It draws a small offset from a whole number, which is added exactly at the end.
+serves both. It draws a small excursion from a whole number, which is added exactly at the end.
 
 Below a mean of 10, a search inverts the distribution function. From there on it is Hörmann's
 transformed rejection (1993), with constants fitted to both laws and two changes for large means:
@@ -9,8 +9,8 @@ the test works on the deviation from the mean, as in Loader (2000), and the hat 
 2**j integers, in which spare bits pick one. Cells keep the hat's rounding from showing.
 """
 
-import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -20,26 +20,29 @@ from jax import lax
 
 from keyrng.generators.generator import Words
 from keyrng.generators.stream import Stream, stack, unstack
-from keyrng.laws.float_pairs import Pair, ordered_sum, product_excess
-from keyrng.laws.law import Law
-from keyrng.laws.normal import polynomial
+from keyrng.laws.law import ALL_INTEGERS, WIDE_FLOATS, Kernels, Law
+from keyrng.laws.rejection import first_accepted
+from keyrng.numerics.elementary import polynomial
+from keyrng.numerics.float_pairs import Pair, dekker_product_less, fast_two_sum
+from keyrng.workarounds.fusion import in_own_branch
+from keyrng.workarounds.rounding import uncancelled, without_regrouping
 
 LARGEST = 2.0**40
 """The greatest rate, and the greatest number of trials."""
 FLOAT32_SUFFICES = 2.0**17
-"""A parameter's low part is dropped if that moves the law by less than 1e-5 in total variation, so
+"""A parameter's low half is dropped if that moves the law by less than 1e-5 in total variation, so
 that 0.3 and float32(0.3) give the same draws. For a rate, that holds up to here."""
 SEARCH_BELOW = 10
 SEARCH_TERMS = 40
 ATTEMPTS = 48
-"""Each fails at most 29 % of the time. Under 1e-25 of draws fail all, and get an offset of 0."""
+"""Each fails at most 29 % of the time. Under 1e-25 of draws fail all, and get an excursion of 0."""
 
 
 class Count(NamedTuple):
-    """A count of `origin + sign * offset`, and the law of its offset."""
+    """A count of `origin + sign * excursion`, and the law of its excursion."""
 
     origin: Pair
-    """The high part is NaN for invalid parameters."""
+    """The high half is NaN for invalid parameters."""
     sign: jax.Array | float
     n: jax.Array | None
     """None for a Poisson count."""
@@ -48,7 +51,7 @@ class Count(NamedTuple):
     mean: jax.Array
     """Rounded, and 0 for invalid parameters."""
     base: jax.Array
-    """The whole number that the offset is counted from."""
+    """The whole number that the excursion is counted from."""
     rest: jax.Array
     """What the exact mean exceeds the base by."""
 
@@ -58,7 +61,7 @@ def _base_of(mean: jax.Array) -> jax.Array:
 
 
 def poisson_count(high: jax.Array, low: jax.Array) -> Count:
-    """From the two parts of the rate."""
+    """From the two halves of the rate."""
     valid = (high >= 0) & (high <= LARGEST)
     mean, zero = jnp.where(valid, high, 0), jnp.zeros((), np.float32)
     base = _base_of(mean)
@@ -70,18 +73,18 @@ def poisson_count(high: jax.Array, low: jax.Array) -> Count:
 def binomial_count(
     n_high: jax.Array, n_low: jax.Array, p_high: jax.Array, p_low: jax.Array
 ) -> Count:
-    """From the two parts of n and of p."""
-    # The low part of p is dropped unless it moves the mean by 2**-15.5 standard deviations.
+    """From the two halves of n and of p."""
+    # The low half of p is dropped unless it moves the mean by 2**-15.5 standard deviations.
     p_low = jnp.where(n_high * p_low * p_low * 2.0**31 >= p_high * (1 - p_high), p_low, 0)
     counts_failures = p_high > 0.5
     sign = jnp.where(counts_failures, np.float32(-1), np.float32(1))
-    rarer = ordered_sum(jnp.where(counts_failures, 1 - p_high, p_high), sign * p_low)
+    rarer = fast_two_sum(jnp.where(counts_failures, 1 - p_high, p_high), sign * p_low)
     valid = (n_high >= 0) & (n_high <= LARGEST) & (rarer.high >= 0)
     n, p = jnp.where(valid, jnp.floor(n_high), 0), jnp.where(valid, rarer.high, 0)
     mean = n * p
     base = _base_of(mean)
-    rest = product_excess(n, p, base) + (n * rarer.low + n_low * p)
-    others = ordered_sum(n, -base)
+    rest = dekker_product_less(n, p, base) + (n * rarer.low + n_low * p)
+    others = fast_two_sum(n, -base)
     origin = Pair(
         jnp.where(valid, jnp.where(counts_failures, others.high, base), np.nan),
         jnp.where(counts_failures, others.low + n_low, 0),
@@ -93,30 +96,34 @@ def _as_float(word: jax.Array) -> jax.Array:
     return word.astype(np.int32).astype(np.float32)
 
 
-def search(count: Count, pair: Words, wanted: jax.Array) -> jax.Array:
+def search(count: Count, wide: Words, wanted: jax.Array) -> jax.Array:
     """How many thresholds exceed a uniform. `SEARCH_TERMS` means that the attempt has failed.
 
     Thresholds fall from 1 by the chance of each count, less a share of 2**-16. So they settle on a
     small positive number whatever the rounding, and there floats resolve chances of 2**-40.
     """
-    uniform = _as_float(pair[0] >> 1) * 2.0**-31 + _as_float(pair[1] >> 1) * 2.0**-62
+    uniform = _as_float(wide[0] >> 1) * 2.0**-31 + _as_float(wide[1] >> 1) * 2.0**-62
     if count.n is None:
         log_of_none, factor = -count.mean, count.mean
     else:
         q = 1 - count.p
-        # The maximum keeps XLA from cancelling the two ones.
-        lost = (1 - jnp.maximum(q, 0)) - count.p
+        lost = (1 - uncancelled(q)) - count.p
         log_of_none, factor = count.n * (jnp.log(q) + lost * (1 / q)), count.p * (1 / q)
 
     def is_unfinished(state: tuple) -> jax.Array:
-        k, _, _, offset = state
-        return (k < SEARCH_TERMS) & (wanted & (offset == k)).any()
+        k, _, _, excursion = state
+        return (k < SEARCH_TERMS) & (wanted & (excursion == k)).any()
 
     def step(state: tuple) -> tuple:
-        k, term, threshold, offset = state
+        k, term, threshold, excursion = state
         ratio = (factor if count.n is None else (count.n - k) * factor) * (1 / (k + 1))
         threshold -= term
-        return k + 1, term * ratio, threshold, jnp.where(uniform < threshold, offset + 1, offset)
+        return (
+            k + 1,
+            term * ratio,
+            threshold,
+            jnp.where(uniform < threshold, excursion + 1, excursion),
+        )
 
     # Unrolled, XLA would round a threshold in several ways, and so make impossible counts.
     term = jnp.exp(log_of_none) * (1 - 2.0**-16)
@@ -124,7 +131,7 @@ def search(count: Count, pair: Words, wanted: jax.Array) -> jax.Array:
     return lax.while_loop(is_unfinished, step, start)[-1]
 
 
-def _surprise(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Array:
+def _deviance(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Array:
     """-log(sqrt(2 pi mean) * Poisson's chance of `middle` - 1/2), given `excess` = middle - mean.
 
     That is middle * log(middle / mean) - excess, less the remainder of Stirling's formula.
@@ -163,54 +170,45 @@ class Hat:
         cell = jnp.round((tail + tail + self.slope) * u + self.centre)
         return cell, (tail * stretch + self.slope) * self.gain
 
-    def height(self, offset: jax.Array) -> jax.Array:
-        """The chance of an offset, times about sqrt(2 pi variance)."""
+    def height(self, excursion: jax.Array) -> jax.Array:
+        """The chance of an excursion, times about sqrt(2 pi variance)."""
         count = self.count
-        middle, excess = (count.base + offset) + 0.5, (offset - count.rest) + 0.5
-        total, outside = _surprise(middle, count.mean, excess), middle < 0
+        middle, excess = (count.base + excursion) + 0.5, (excursion - count.rest) + 0.5
+        total, outside = _deviance(middle, count.mean, excess), middle < 0
         if count.n is not None:
             failures = count.n * (1 - count.p)
             other_middle = failures + (1 - excess)
-            total += _surprise(other_middle, failures, 1 - excess)
+            total += _deviance(other_middle, failures, 1 - excess)
             outside |= other_middle < 0
         return jnp.where(outside, 0, jnp.exp(-total))
 
-    def attempt(self, pair: Words) -> jax.Array:
-        """The offset, or NaN if it is rejected."""
-        high, low = pair
+    def attempt(self, wide: Words) -> jax.Array:
+        """The excursion, or NaN if it is rejected."""
+        high, low = wide
         cell, factor = self.propose(high)
         spare = ((high & 0xFF) | (low << 8)).astype(np.int32)
-        offset = cell * self.width + _as_float(spare & (self.whole_width - 1))
-        is_kept = (_as_float(low >> 1) + 0.5) * 2.0**-31 <= self.height(offset) * factor
-        return jnp.where(is_kept, offset, np.nan)
+        excursion = cell * self.width + _as_float(spare & (self.whole_width - 1))
+        is_kept = (_as_float(low >> 1) + 0.5) * 2.0**-31 <= self.height(excursion) * factor
+        return jnp.where(is_kept, excursion, np.nan)
 
 
-def _accepted_offset(stream: Stream, count: Count) -> jax.Array:
-    """The first attempt reads the stream itself, and attempt n + 1 reads `stream.attempt(n)`."""
+def _accepted_excursion(stream: Stream, count: Count) -> jax.Array:
     searches = count.mean < SEARCH_BELOW
-    all_search = searches.all()
+    needs_hat = ~searches.all()
 
-    def is_unfinished(state: tuple) -> jax.Array:
-        number, _, offset = state
-        return (number < ATTEMPTS) & jnp.isnan(offset).any()
-
-    def attempt(state: tuple) -> tuple:
-        number, key, offset = state
-        words = stack(dataclasses.replace(stream, key=unstack(key)).pairs())
-        is_pending = jnp.isnan(offset)
-        # A branch also has XLA compute the words once, and not again in each fused loop.
-        proposed = lax.cond(all_search, lambda: offset, lambda: Hat(count).attempt(unstack(words)))
+    def attempt(streams: Sequence[Stream], is_pending: jax.Array) -> jax.Array:
+        words = stack(streams[0].wide_words())
+        proposed = in_own_branch(
+            needs_hat,
+            lambda: Hat(count).attempt(unstack(words)),
+            lambda: jnp.zeros(stream.shape, np.float32),
+        )
         found = search(count, unstack(words), is_pending & searches)
-        found = jnp.where(found < SEARCH_TERMS, found, np.nan)
-        offset = jnp.where(is_pending, jnp.where(searches, found, proposed), offset)
-        # Tying the key to the loop keeps XLA from compiling each of its round keys apart.
-        number, own = lax.optimization_barrier((number, stack(stream.key)))
-        following = dataclasses.replace(stream, key=unstack(own)).attempt(number)
-        return number + 1, stack(following.key), offset
+        return jnp.where(searches, jnp.where(found < SEARCH_TERMS, found, np.nan), proposed)
 
-    start = np.uint32(0), stack(stream.key), jnp.full(stream.shape, np.nan, np.float32)
-    offset = lax.while_loop(is_unfinished, attempt, start)[-1]
-    return jnp.where(jnp.isnan(offset), 0, offset)
+    return first_accepted(
+        stream, attempt, np.float32, most_attempts=ATTEMPTS, starts_in_own_stream=True
+    )
 
 
 def sum_as(high: jax.Array, low: jax.Array, dtype: np.dtype) -> jax.Array:
@@ -228,19 +226,29 @@ def sum_as(high: jax.Array, low: jax.Array, dtype: np.dtype) -> jax.Array:
 
 
 def _draw(stream: Stream, dtype: np.dtype, count: Count) -> jax.Array:
-    offset = _accepted_offset(stream, count)
-    return sum_as(count.origin.high, count.origin.low + count.sign * offset, dtype)
+    excursion = _accepted_excursion(stream, count)
+    return sum_as(count.origin.high, count.origin.low + count.sign * excursion, dtype)
 
 
-# The barriers keep XLA from regrouping sums and products around parameters that are constants.
 def _poisson(stream: Stream, dtype: np.dtype, *rate: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, poisson_count(*lax.optimization_barrier(rate)))
+    return _draw(stream, dtype, poisson_count(*without_regrouping(rate)))
 
 
 def _binomial(stream: Stream, dtype: np.dtype, *parameters: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, binomial_count(*lax.optimization_barrier(parameters)))
+    return _draw(stream, dtype, binomial_count(*without_regrouping(parameters)))
+
+
+def _rates(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    return [(0.1 * 1e7**unit).astype(np.float32), np.zeros(unit.shape, np.float32)]
+
+
+def _trials(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    halves = np.floor(1e6**unit), 0 * unit, 1000 * unit % 1, 0 * unit
+    return [half.astype(np.float32) for half in halves]
 
 
 # XLA compiles the loops of so few elements into one function, which is quicker than a call.
-POISSON = Law("poisson", _poisson, tiny=3)
-BINOMIAL = Law("binomial", _binomial, tiny=3)
+POISSON = Law("poisson", _poisson, Kernels(ALL_INTEGERS, _rates, borderline=5e-5), tiny=3)
+BINOMIAL = Law(
+    "binomial", _binomial, Kernels(ALL_INTEGERS + WIDE_FLOATS, _trials, borderline=5e-5), tiny=3
+)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from keyrng.laws.law import Law
+from keyrng.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng.laws.uniform import SIGNED
 
 
@@ -19,5 +19,6 @@ def gumbel_quantile(signed: jax.Array) -> jax.Array:
     return -jnp.log(exponential_quantile(-signed))
 
 
-EXPONENTIAL = Law("exponential", lambda *draw: exponential_quantile(SIGNED.define(*draw)))
-GUMBEL = Law("gumbel", lambda *draw: gumbel_quantile(SIGNED.define(*draw)))
+_KERNELS = Kernels(WIDE_FLOATS, drift=8)
+EXPONENTIAL = Law("exponential", lambda *draw: exponential_quantile(SIGNED.define(*draw)), _KERNELS)
+GUMBEL = Law("gumbel", lambda *draw: gumbel_quantile(SIGNED.define(*draw)), _KERNELS)

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._multiply import multiply_high
 from keyrng.generators.stream import Stream
-from keyrng.laws.law import Law
+from keyrng.laws.law import ALL_INTEGERS, ALL_UNSIGNED, Kernels, Law
+from keyrng.numerics.wide import multiply_high
+from keyrng.workarounds.fusion import computed_once
 
 
 def _block(stream: Stream, dtype: np.dtype) -> jax.Array:
-    # Without the barrier, XLA fuses a chain of splits into code that grows exponentially.
-    return lax.optimization_barrier(stream.blocks())
+    return computed_once(stream.blocks())
 
 
 def _bits(stream: Stream, dtype: np.dtype) -> jax.Array:
@@ -41,14 +41,19 @@ def _randint(stream: Stream, dtype: np.dtype, lowest: jax.Array, last: jax.Array
     if dtype.itemsize == 8:
         high, low = stream.long_words(), stream.attempt(0).long_words()
     else:
-        high, low = stream.pairs()
+        high, low = stream.wide_words()
     step, _ = _add_carrying(_times_count(high, last), _times_count(low, last)[0])
     return (lowest + step).astype(dtype)
 
 
-BLOCK = Law("block", _block, tiny=16)
+def _any_words(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    word = np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)
+    return [(share * 2.0 ** (8 * word.itemsize)).astype(word) for share in (unit, unit**4)]
+
+
+BLOCK = Law("block", _block, Kernels(("uint32",)), tiny=16)
 """Its output has a last axis of key words."""
-BITS = Law("bits", _bits)
+BITS = Law("bits", _bits, Kernels((*ALL_UNSIGNED, "float32")))
 """As float32, it gives the 32-bit words under that type."""
-BERNOULLI = Law("bernoulli", _bernoulli)
-RANDINT = Law("randint", _randint)
+BERNOULLI = Law("bernoulli", _bernoulli, Kernels(("bool",), lambda *case: _any_words(*case)[:1]))
+RANDINT = Law("randint", _randint, Kernels(ALL_INTEGERS, _any_words))

@@ -3,25 +3,16 @@
 The approximations are keyrng's own, because `lax.erf_inv` changes between JAX versions.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from keyrng.generators.stream import Stream
-from keyrng.laws.law import Law
+from keyrng.laws.law import ALL_FLOATS, Kernels, Law
 from keyrng.laws.normal_tables import CENTRE_POLYNOMIAL, OCTAVE_POLYNOMIALS, TAIL_POLYNOMIAL
-
-
-def polynomial(coefficients: Sequence[Any], x: jax.Array) -> jax.Array:
-    """Horner's rule. Coefficients run from the highest degree down."""
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
+from keyrng.numerics.elementary import polynomial
+from keyrng.workarounds.rounding import scaled_integer
 
 
 def quantile_ratio(distance: jax.Array) -> jax.Array:
@@ -42,8 +33,7 @@ def normal_float(word: jax.Array) -> jax.Array:
 
 def normal_double(word: jax.Array) -> jax.Array:
     """Polynomials in -log(1 - u**2) and, for the tails, in its root."""
-    # Built in integers, since XLA would merge the constants of the float expression.
-    u = ((word >> 12).astype(np.int64) * 4 + (1 - 2**53)).astype(np.float64) * 2.0**-53
+    u = scaled_integer((word >> 12).astype(np.int64) * 4 + (1 - 2**53), 2.0**-53)
     depth = -jnp.log((1 - u) * (1 + u))
     tail = polynomial(TAIL_POLYNOMIAL, jnp.sqrt(depth) - 4.25)
     return u * jnp.where(depth > 6.25, tail, polynomial(CENTRE_POLYNOMIAL, depth - 3.125))
@@ -55,4 +45,4 @@ def _normal(stream: Stream, dtype: np.dtype) -> jax.Array:
     return normal_float(stream.words()).astype(dtype)
 
 
-NORMAL = Law("normal", _normal, tiny=16)
+NORMAL = Law("normal", _normal, Kernels(ALL_FLOATS, drift=8), tiny=16)

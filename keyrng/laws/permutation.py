@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._multiply import multiply_high
 from keyrng.generators.stream import Stream
-from keyrng.laws.law import Law
+from keyrng.laws.law import Kernels, Law
+from keyrng.numerics.wide import multiply_high
 
 ROUNDS = 12
 SMALLEST_DOMAIN = 65
@@ -53,4 +53,9 @@ def _permuted(stream: Stream, dtype: np.dtype, last: jax.Array, low_bits: jax.Ar
     return lax.while_loop(lambda state: state[1].any(), walk, state)[0].astype(dtype)
 
 
-PERMUTED = Law("permuted", _permuted, tiny=0)
+def _domains(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    last = np.floor(2.0 ** (20 + 11 * unit))
+    return [last.astype(np.uint32), (np.frexp(last)[1] // 2).astype(np.uint32)]
+
+
+PERMUTED = Law("permuted", _permuted, Kernels(("int32", "uint32"), _domains), tiny=0)

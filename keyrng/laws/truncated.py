@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng.generators.stream import Stream
-from keyrng.laws.law import Law
-from keyrng.laws.normal import polynomial
+from keyrng.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng.laws.truncated_tables import DOUBLE_EXCESS, SINGLE_EXCESS
 from keyrng.laws.uniform import SIGNED, round_down
+from keyrng.numerics.elementary import polynomial
 
 
 def hazard_excess(x: jax.Array) -> jax.Array:
@@ -134,5 +134,12 @@ def _truncated(stream: Stream, dtype: np.dtype, lower: jax.Array, upper: jax.Arr
     return confined(value, lower, upper, dtype)
 
 
-TRUNCATED_NORMAL = Law("truncated_normal", _truncated, tiny=0)
+def _bounds(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    lower = 16 * unit - 8
+    return [lower.astype(dtype), (lower + 1e-3 * 1e4 ** (1000 * unit % 1)).astype(dtype)]
+
+
+TRUNCATED_NORMAL = Law(
+    "truncated_normal", _truncated, Kernels(WIDE_FLOATS, _bounds, drift=8), tiny=0
+)
 """In float32 or float64, with parameters `lower` and `upper` of the same dtype."""

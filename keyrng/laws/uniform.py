@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng.generators.generator import Wide
 from keyrng.generators.stream import Stream
-from keyrng.laws.law import Law
+from keyrng.laws.law import ALL_FLOATS, WIDE_FLOATS, Kernels, Law
+from keyrng.numerics.wide import Wide
 
 
 def unit_float(word: jax.Array) -> jax.Array:
@@ -25,9 +25,9 @@ def signed_float(word: jax.Array) -> jax.Array:
     return (word.astype(np.int32).astype(np.float32) + 0.5) * 2.0**-32
 
 
-def signed_double(pair: Wide) -> jax.Array:
+def signed_double(wide: Wide) -> jax.Array:
     """`signed_float` for 64 bits."""
-    high, low = pair[0].astype(np.int32).astype(np.float64), pair[1].astype(np.float64)
+    high, low = wide[0].astype(np.int32).astype(np.float64), wide[1].astype(np.float64)
     return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
 
 
@@ -53,11 +53,13 @@ def _uniform(stream: Stream, dtype: np.dtype) -> jax.Array:
 
 
 def _signed(stream: Stream, dtype: np.dtype) -> jax.Array:
-    return signed_double(stream.pairs()) if dtype == np.float64 else signed_float(stream.words())
+    return (
+        signed_double(stream.wide_words()) if dtype == np.float64 else signed_float(stream.words())
+    )
 
 
-UNIFORM = Law("uniform", _uniform)
-SIGNED = Law("signed", _signed)
+UNIFORM = Law("uniform", _uniform, Kernels(ALL_FLOATS))
+SIGNED = Law("signed", _signed, Kernels(WIDE_FLOATS))
 """A uniform u as its distance from the nearer end: u below 1/2, and u - 1 above.
 
 Inverse distribution functions of it keep the whole word's resolution in both tails.

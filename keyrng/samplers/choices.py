@@ -31,6 +31,7 @@ from keyrng.samplers.inversion import draw_gumbel
 from keyrng.samplers.shuffles import as_population, first_entries, index_dtype
 from keyrng.samplers.weighted import draw_weighted
 from keyrng.source import Source
+from keyrng.workarounds.rounding import divide_by_shared
 
 
 def categorical(
@@ -200,7 +201,5 @@ def _by_weight(source: Source, shape: Shape, p: jax.Array, replace: bool) -> jax
     top = jnp.where(((p >= 0) & (p < np.inf)).all(), p.max(), np.nan)
     if not replace:
         return _distinct(source, shape, jnp.log(p) - jnp.log(top))
-    # XLA divides by multiplying with the reciprocal, which must not be subnormal.
-    shrink = jnp.where(top > 2.0**64, p.dtype.type(2.0**-64), 1)
     scores = lax.broadcast_to_rank(p, len(shape) + 1)
-    return draw_weighted(source, shape, scores, lambda weight: weight * shrink / (top * shrink))
+    return draw_weighted(source, shape, scores, lambda weight: divide_by_shared(weight, top))

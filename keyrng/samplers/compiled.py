@@ -10,8 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from keyrng._arguments import Shape, static_size
-from keyrng._wide import as_integer, as_wide
+from keyrng._arguments import Shape, as_integer, as_wide, static_size
 from keyrng.keys import check_key
 from keyrng.source import generator_of, open_key
 

@@ -27,11 +27,12 @@ from keyrng._arguments import (
     static_size,
     working_dtype,
 )
-from keyrng.laws import float_pairs
 from keyrng.laws.counts import BINOMIAL, FLOAT32_SUFFICES, LARGEST, POISSON, sum_as
-from keyrng.laws.float_pairs import Pair, to_pair
+from keyrng.numerics import float_pairs
+from keyrng.numerics.float_pairs import Pair, to_pair
 from keyrng.samplers.compiled import OutSharding, compiled
 from keyrng.source import Source
+from keyrng.workarounds.rounding import without_regrouping
 
 # A dtype must hold counts of this many standard deviations above the mean.
 _REACH = 5
@@ -165,8 +166,7 @@ def _multinomial(
     )
     if isinstance(p, tuple) or p.dtype.itemsize == 8 or p.dtype in INTEGERS:
         weights = Pair(weights.high, jnp.where(trials.high > FLOAT32_SUFFICES, weights.low, 0))
-    # The barrier keeps XLA from regrouping sums of constants.
-    weights = lax.optimization_barrier(Pair(*jnp.broadcast_arrays(*weights)))
+    weights = without_regrouping(Pair(*jnp.broadcast_arrays(*weights)))
     counts = sum_as(jnp.floor(trials.high), trials.low, jax.dtypes.canonicalize_dtype(int))
     # A scan's carry must be sharded like the draws from the start. This draw only lends its type.
     first = (part[..., :1] for part in weights)

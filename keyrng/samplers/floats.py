@@ -27,6 +27,7 @@ from keyrng.laws.normal import NORMAL
 from keyrng.laws.uniform import UNIFORM, round_down
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.source import Source
+from keyrng.workarounds.rounding import widened_exactly
 
 PRECISION_MODES = (None, "low", "high", "highest")
 """Values of JAX's `mode=` switches, which keyrng accepts and has no need of."""
@@ -68,21 +69,13 @@ def _uniform(source: Source, *bounds: jax.Array, shape: Shape, dtype: np.dtype) 
     if not bounds:
         return source.draw(UNIFORM, shape, dtype)
     work = working_dtype(dtype)
-    low, high = (jax.lax.broadcast_to_rank(_exactly(b, work), len(shape)) for b in bounds)
+    low, high = (jax.lax.broadcast_to_rank(widened_exactly(b, work), len(shape)) for b in bounds)
     unit = source.draw(UNIFORM, shape, work)
     # Powers of two keep the width of [-3e38, 3e38) finite, and the steps of [0, 1e-35) normal.
     is_tiny = jnp.maximum(abs(low), abs(high)) < 2.0**-40
     zoom = jnp.where(is_tiny, 2.0**60, jnp.where(jnp.isfinite(high - low), work.type(1), 0.5))
     value = (unit * (high * zoom - low * zoom) + low * zoom) * (1 / zoom)
     return _confined(value, low, high, dtype)
-
-
-def _exactly(bound: jax.Array, work: np.dtype) -> jax.Array:
-    """The bound in the working dtype, with a rounding to its own that XLA may not skip."""
-    own = jnp.finfo(bound.dtype)
-    if bound.dtype == jnp.bfloat16:
-        return jax.lax.reduce_precision(bound.astype(work), own.nexp, own.nmant)
-    return jax.lax.optimization_barrier(bound).astype(work) if own.bits == 16 else bound
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(3,))

@@ -17,10 +17,11 @@ from keyrng._arguments import (
     result_shape,
 )
 from keyrng.laws.exponential import EXPONENTIAL
-from keyrng.laws.gamma import GAMMA, RELATIVE_LOG, scale_of, times_exp
-from keyrng.laws.gamma_slope import relative_log_slope
+from keyrng.laws.gamma import GAMMA, RELATIVE_LOG
 from keyrng.laws.normal import NORMAL
 from keyrng.laws.uniform import SIGNED
+from keyrng.numerics.elementary import times_exp
+from keyrng.numerics.gamma_slope import relative_log_slope, scale_of
 from keyrng.samplers.compiled import OutSharding, compiled
 from keyrng.samplers.domains import NON_NEGATIVE, POSITIVE, Domain
 from keyrng.source import Source

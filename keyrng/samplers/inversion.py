@@ -4,7 +4,6 @@ Each takes the uniform that JAX takes, but with all of its 32 or 64 bits in both
 precision is computed in float32 and rounded to nearest, so what it cannot hold becomes infinite.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -35,12 +34,13 @@ from keyrng._arguments import (
 from keyrng.laws.exponential import EXPONENTIAL, GUMBEL, exponential_quantile
 from keyrng.laws.integers import BERNOULLI, BITS
 from keyrng.laws.law import Law
-from keyrng.laws.normal import polynomial
 from keyrng.laws.uniform import SIGNED
+from keyrng.numerics.elementary import sin_pi
 from keyrng.samplers.compiled import OutSharding, compiled
 from keyrng.samplers.domains import NON_NEGATIVE, POSITIVE, Domain, cached_for_numbers
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
+from keyrng.workarounds.sharding import sharded_like
 
 _SIGNED_NUMBERS = (*(dtype for dtype in INTEGERS if dtype not in UNSIGNED), *FLOATS, *COMPLEX)
 _CHANCE = Domain("in (0, 1] and not subnormal", lambda p: POSITIVE.contains(p) & (p <= 1))
@@ -61,14 +61,8 @@ def draw_gumbel(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
     return source.draw(GUMBEL, shape, working_dtype(dtype))
 
 
-def _sin_pi(x: jax.Array) -> jax.Array:
-    """sin(pi x) for |x| <= 1/2 by its series, since XLA does not vectorise `tan` on a CPU."""
-    powers = range(21 if x.dtype == np.float64 else 13, 0, -2)
-    return x * polynomial([math.pi**n / math.factorial(n) for n in powers], -x * x)
-
-
 def _cauchy_quantile(signed: jax.Array) -> jax.Array:
-    return _sin_pi(abs(signed) - 0.5) / _sin_pi(signed)
+    return sin_pi(abs(signed) - 0.5) / sin_pi(signed)
 
 
 def _mirrored_laplace_quantile(signed: jax.Array) -> jax.Array:
@@ -263,8 +257,7 @@ def _triangular(source: Source, *corners: jax.Array, shape: Shape, dtype: np.dty
     left, mode, right = jnp.broadcast_arrays(
         *(lax.broadcast_to_rank(c, len(shape)) for c in corners)
     )
-    # Adding zeros gives the draws the corners' explicit sharding, if they have one.
-    signed = draw_signed(source, shape, dtype) + jnp.zeros_like(left)
+    signed = sharded_like(draw_signed(source, shape, dtype), left)
     return _triangular_quantile(signed, left, mode, right).astype(dtype)
 
 

@@ -11,13 +11,13 @@ from keyrng._arguments import (
     Parameter,
     Shape,
     as_axis,
+    as_integer,
     as_real,
     as_shape,
     is_traced,
     require,
     static_size,
 )
-from keyrng._wide import as_integer
 from keyrng.backends.jnp_lowering import flat_index, row_major_strides
 from keyrng.laws.integers import BITS
 from keyrng.laws.permutation import PERMUTED, SMALLEST_DOMAIN

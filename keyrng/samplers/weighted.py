@@ -19,6 +19,7 @@ from keyrng.laws.integers import BITS
 from keyrng.laws.permutation import scramble
 from keyrng.laws.uniform import signed_float
 from keyrng.source import Source
+from keyrng.workarounds.sharding import sharded_like
 
 Weigh = Callable[[jax.Array], jax.Array]
 
@@ -29,8 +30,7 @@ def draw_weighted(source: Source, shape: Shape, scores: jax.Array, weigh: Weigh)
     `weigh` turns scores into weights of at most 1. Weights that total 0 or NaN give -1.
     """
     walk = _walk if isinstance(scores.shape[-1], int) else _walk_of_any_width
-    # Adding zeros gives the words the scores' explicit sharding, if they have one.
-    words = source.draw(BITS, (*shape, 2), np.uint32) + jnp.zeros_like(scores[..., :1], np.uint32)
+    words = sharded_like(source.draw(BITS, (*shape, 2), np.uint32), scores[..., :1])
     leaf, total = walk(words, scores, weigh)
     return jnp.where(total > 0, leaf, -1)[..., 0]
 

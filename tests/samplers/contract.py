@@ -20,10 +20,10 @@ FLOATS = ("float32", "float64", "bfloat16", "float16")
 
 
 class Projection(NamedTuple):
-    """A function from a NumPy array of draws to one scalar per draw, and the law of that scalar."""
+    """A function from a NumPy array of draws to one scalar per draw, and its distribution."""
 
     function: Callable
-    law: Any
+    distribution: Any
     scale: float = 1.0
     """Rounding the draws moves the scalar by at most eps * (|scalar| + scale)."""
 
@@ -44,13 +44,13 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """A call of a sampler, with its law and cases. The callables get parameters by keyword."""
+    """A sampler's call, distribution and cases. The callables get parameters by keyword."""
 
     name: str
     """The function's name in keyrng."""
-    law: Callable
-    """`law(**parameters)`: a frozen SciPy law, or a list of `Projection`. Anything with `cdf`,
-    `ppf` and `support` will do, and counts as discrete if it also has `pmf`."""
+    distribution: Callable
+    """`distribution(**parameters)`: a frozen SciPy distribution, or a list of `Projection`.
+    Anything with `cdf`, `ppf` and `support` will do, and is discrete if it also has `pmf`."""
     cases: Sequence[Case] = (Case("standard"),)
     """The first should be ordinary, and suit every dtype."""
     dtypes: Sequence[str] = FLOATS
@@ -66,7 +66,7 @@ class Sampler:
     borderline: float = 0.0
     """The share of draws that may differ altogether between backends."""
     holds: Callable | None = None
-    """`holds(draws, **parameters)`: what must be true beyond the law's closed support."""
+    """`holds(draws, **parameters)`: what must be true beyond the distribution's closed support."""
     static: dict[str, Any] = field(default_factory=dict)
     """Further keywords of the call, which are fixed at compile time."""
     call: Callable | None = None
@@ -82,7 +82,7 @@ class Sampler:
     """If not, the backend only supplies draws that other samplers test, so jnp, which is slow to
     compile, is run with Philox in 32 and 64 bits only."""
     size: int = 2**18
-    """The number of draws that a law is tested on."""
+    """The number of draws that a distribution is tested on."""
 
     def __str__(self):
         return f"{self.name}-{self.variant}" if self.variant else self.name
@@ -103,9 +103,9 @@ class Sampler:
         return jax.jit(self.draw, static_argnums=(2, 3))
 
     def projections(self, parameters):
-        """The laws to test. A function of None stands for the draws themselves."""
-        law = self.law(**widened(parameters))
-        return law if isinstance(law, list) else [Projection(None, law)]
+        """The distributions to test. A function of None stands for the draws themselves."""
+        distribution = self.distribution(**widened(parameters))
+        return distribution if isinstance(distribution, list) else [Projection(None, distribution)]
 
     def cases_for(self, dtype):
         return [case for case in self.cases if dtype in (case.dtypes or self.dtypes)]

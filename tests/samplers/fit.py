@@ -1,7 +1,7 @@
 """Goodness of fit, from the counts of draws at or below quantiles that reach into both tails.
 
 Rounding makes the chance of each count a range. Counts are judged by the nearer end of the range,
-so that one test serves continuous and discrete laws in every dtype.
+so that one test serves continuous and discrete distributions in every dtype.
 """
 
 import jax.numpy as jnp
@@ -17,22 +17,22 @@ _LEVELS = np.concatenate([_TAIL[::-1], np.arange(1, 64) / 64, 1 - _TAIL])
 
 
 def assert_fits(draws, projection, label=""):
-    """The draws, or their projection, lie in the law's support and follow the law."""
-    function, law, scale = projection
+    """The draws, or their projection, lie in it's support and follow the distribution."""
+    function, distribution, scale = projection
     if function is None:
         values, rounding = draws, _Rounded(draws.dtype)
     else:
         eps = float(jnp.finfo(draws.dtype).eps) if is_float(draws) else 0.0
         values = np.asarray(function(draws.astype(np.float64) if is_float(draws) else draws))
-        rounding = _Blurred(0.0 if hasattr(law, "pmf") else eps, scale)
+        rounding = _Blurred(0.0 if hasattr(distribution, "pmf") else eps, scale)
     values = np.sort(values.astype(np.float64), axis=None)
     with np.errstate(all="ignore"):
-        lowest, highest = rounding.reach(*law.support())
+        lowest, highest = rounding.reach(*distribution.support())
         assert lowest <= values[0] and values[-1] <= highest, (
             f"{label}: draws from {values[0]} to {values[-1]} leave the support"
         )
-        edges, least, most = rounding.chances(law, _quantiles(law))
-    assert np.isfinite(least + most).all(), f"{label}: the law's cdf gave NaN"
+        edges, least, most = rounding.chances(distribution, _quantiles(distribution))
+    assert np.isfinite(least + most).all(), f"{label}: the distribution's cdf gave NaN"
     counts = np.searchsorted(values, edges, side="right")
     for name, p_values in _tests(counts, least, most, values.size).items():
         worst = np.argmin(p_values)
@@ -40,12 +40,12 @@ def assert_fits(draws, projection, label=""):
         assert p_values[worst] > SIGNIFICANCE, f"{label}: {name}{where}: p = {p_values[worst]:.1e}"
 
 
-def _quantiles(law):
-    low, high = map(float, law.support())
-    if hasattr(law, "pmf") and high - low <= 2048:
+def _quantiles(distribution):
+    low, high = map(float, distribution.support())
+    if hasattr(distribution, "pmf") and high - low <= 2048:
         return np.arange(low, high + 1)
     # The outermost edges catch a single infinity.
-    quantiles = np.concatenate([[-np.inf, np.inf], law.ppf(_LEVELS)])
+    quantiles = np.concatenate([[-np.inf, np.inf], distribution.ppf(_LEVELS)])
     return quantiles[~np.isnan(quantiles)]
 
 
@@ -60,23 +60,29 @@ class _Rounded:
         ends = np.array([low, high], np.float64)
         return ends.astype(self.dtype).astype(np.float64) if self.is_float else ends
 
-    def chances(self, law, quantiles):
+    def chances(self, distribution, quantiles):
         """Edges, and the least and greatest chance of a draw at or below each."""
         if not self.is_float:
             limits = np.iinfo(self.dtype)
             edges = np.unique(np.floor(quantiles).clip(limits.min, limits.max - 1))
-            return edges, law.cdf(edges), law.cdf(edges)
+            return edges, distribution.cdf(edges), distribution.cdf(edges)
         largest = jnp.finfo(self.dtype).max
         top = float(np.nextafter(largest, self.dtype.type(0)))
         edges = quantiles.clip(-float(largest), top).astype(self.dtype)
         following = np.nextafter(edges, largest).astype(np.float64)
         edges, first = np.unique(edges.astype(np.float64), return_index=True)
-        following = np.ceil(following[first]) - 1 if hasattr(law, "pmf") else following[first]
+        following = (
+            np.ceil(following[first]) - 1 if hasattr(distribution, "pmf") else following[first]
+        )
         # XLA flushes subnormal numbers to zero.
         tiny = np.finfo(np.float64 if self.dtype == np.float64 else np.float32).tiny
         flushed = abs(edges) < tiny
-        least = law.cdf(np.where(flushed & (edges < 0), -tiny, edges))
-        return edges, least, law.cdf(np.where(flushed, np.maximum(tiny, following), following))
+        least = distribution.cdf(np.where(flushed & (edges < 0), -tiny, edges))
+        return (
+            edges,
+            least,
+            distribution.cdf(np.where(flushed, np.maximum(tiny, following), following)),
+        )
 
 
 class _Blurred:
@@ -88,9 +94,13 @@ class _Blurred:
     def reach(self, low, high):
         return low - self.error(low), high + self.error(high)
 
-    def chances(self, law, quantiles):
+    def chances(self, distribution, quantiles):
         edges = np.unique(quantiles[np.isfinite(quantiles)])
-        return edges, law.cdf(edges - self.error(edges)), law.cdf(edges + self.error(edges))
+        return (
+            edges,
+            distribution.cdf(edges - self.error(edges)),
+            distribution.cdf(edges + self.error(edges)),
+        )
 
 
 def _tests(counts, least, most, size):

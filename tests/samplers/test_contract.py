@@ -7,7 +7,7 @@ To add a sampler or a case:
 
        Sampler(
            "pareto",
-           law=lambda b: stats.pareto(b),
+           distribution=lambda b: stats.pareto(b),
            cases=[Case("ordinary", {"b": 3.0}), Case("heavy", {"b": 0.01}, ["float64"])],
            invalid=[{"b": 0.0}, {"b": np.nan}],
            differentiable=["b"],
@@ -105,13 +105,13 @@ def assert_agree(trial, actual, expected):
     list(on_backends((runs_jnp(s, *both), s, *both) for s in FAMILY for both in s.settings())),
     indirect=["backend"],
 )
-def test_draws_fit_the_law_and_match_goldens_and_jnp(sampler, dtype, impl, backend):
+def test_draws_fit_the_distribution_and_match_goldens_and_jnp(sampler, dtype, impl, backend):
     for case in sampler.cases_for(dtype):
         trial = Trial(sampler, case, dtype, impl)
         draws = trial.draws()
         assert (len(draws), draws.dtype) == (sampler.size, dtype)
         for number, projection in enumerate(sampler.projections(trial.parameters)):
-            assert_fits(draws, projection, f"{trial}, law {number}")
+            assert_fits(draws, projection, f"{trial}, distribution {number}")
         if sampler.holds:
             wide = draws.astype(np.float64) if is_float(draws) else draws
             assert np.all(sampler.holds(wide, **widened(trial.parameters))), str(trial)
@@ -265,9 +265,11 @@ def test_gradients_are_unbiased_and_never_nan(batch):
         shift = np.tensordot(jacobian, step, value.ndim)
         sampled, exact = 0.0, 0.0
         for sign in (1, -1):
-            function, law, _ = sampler.projections(parameters | {name: value + sign * step})[0]
+            function, distribution, _ = sampler.projections(
+                parameters | {name: value + sign * step}
+            )[0]
             sampled += sign * np.arctan((function or np.asarray)(draws + sign * shift))
-            exact += sign * np.arctan(law.ppf(levels)).mean()
+            exact += sign * np.arctan(distribution.ppf(levels)).mean()
         error = 6 * sampled.std() / len(keys) ** 0.5 + 2e-3 * abs(sampled).mean()
         assert abs(sampled.mean() - exact) <= error + 1e-15, name
 

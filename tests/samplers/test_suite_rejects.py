@@ -56,12 +56,12 @@ def generator():
     return np.random.default_rng(7)
 
 
-@pytest.mark.parametrize(("law", "dtype", "draw", "spoil"), FAULTS.values(), ids=FAULTS)
-def test_the_fit_accepts_right_draws_and_refuses_spoiled_ones(law, dtype, draw, spoil):
+@pytest.mark.parametrize(("distribution", "dtype", "draw", "spoil"), FAULTS.values(), ids=FAULTS)
+def test_the_fit_accepts_right_draws_and_refuses_spoiled_ones(distribution, dtype, draw, spoil):
     right = draw(generator())
-    assert_fits(right.astype(dtype), Projection(None, law))
+    assert_fits(right.astype(dtype), Projection(None, distribution))
     with pytest.raises(AssertionError):
-        assert_fits(spoil(right).astype(dtype), Projection(None, law))
+        assert_fits(spoil(right).astype(dtype), Projection(None, distribution))
 
 
 def test_a_projection_sees_a_small_correlation():
@@ -75,7 +75,7 @@ def test_a_projection_sees_a_small_correlation():
 def scaled_normal(transform):
     return Sampler(
         "normal",
-        law=lambda scale: stats.norm(scale=scale),
+        distribution=lambda scale: stats.norm(scale=scale),
         cases=[Case("wide", {"scale": 2.0}), Case("narrow", {"scale": 0.5})],
         call=lambda key, shape, dtype, scale: transform(
             keyrng.normal(key, shape), jnp.broadcast_to(scale, shape)
@@ -108,7 +108,7 @@ def test_a_biased_gradient_is_refused():
 
     sampler = dataclasses.replace(
         scaled_normal(damped),
-        law=lambda scale: [Projection(abs, stats.halfnorm(scale=scale))],
+        distribution=lambda scale: [Projection(abs, stats.halfnorm(scale=scale))],
     )
     with pytest.raises(AssertionError, match="scale"):
         suite.test_gradients_are_unbiased_and_never_nan(suite.Batch(sampler))

@@ -17,10 +17,10 @@ def _end_bytes():
 
 
 SAMPLERS = [
-    Sampler("bits", law=_end_bytes, dtypes=("uint32", "uint64", "uint8", "uint16")),
+    Sampler("bits", distribution=_end_bytes, dtypes=("uint32", "uint64", "uint8", "uint16")),
     Sampler(
         "uniform",
-        law=lambda minval, maxval: stats.uniform(minval, maxval - minval),
+        distribution=lambda minval, maxval: stats.uniform(minval, maxval - minval),
         cases=[
             Case("ordinary", {"minval": -1.0, "maxval": 3.0}),
             Case("unit", {"minval": 0.0, "maxval": 1.0}),
@@ -33,10 +33,10 @@ SAMPLERS = [
         tolerance=lambda value, minval, maxval: 8 * (abs(value) + abs(minval)),
         holds=lambda draws, minval, maxval: draws < maxval,
     ),
-    Sampler("normal", law=stats.norm, tolerance=lambda value: 8 * (abs(value) + 1)),
+    Sampler("normal", distribution=stats.norm, tolerance=lambda value: 8 * (abs(value) + 1)),
     Sampler(
         "bernoulli",
-        law=lambda p: stats.bernoulli(p),
+        distribution=lambda p: stats.bernoulli(p),
         cases=[
             Case(name, {"p": p})
             for name, p in {"ordinary": 0.3, "rare": 1e-4, "never": 0.0, "always": 1.0}.items()
@@ -47,7 +47,7 @@ SAMPLERS = [
     ),
     Sampler(
         "randint",
-        law=lambda minval, maxval: stats.randint(int(minval), int(maxval)),
+        distribution=lambda minval, maxval: stats.randint(int(minval), int(maxval)),
         cases=[
             Case("ordinary", {"minval": 3, "maxval": 100}),
             Case("single", {"minval": 7, "maxval": 8}),

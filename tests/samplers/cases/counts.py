@@ -25,7 +25,7 @@ def multinomial_laws(n, p):
 SAMPLERS = [
     Sampler(
         "poisson",
-        law=lambda lam: stats.poisson(lam),
+        distribution=lambda lam: stats.poisson(lam),
         cases=[
             Case("ordinary", {"lam": 20.0}),
             Case("rare", {"lam": 1e-4}),
@@ -43,7 +43,7 @@ SAMPLERS = [
     ),
     Sampler(
         "binomial",
-        law=lambda n, p: stats.binom(n, p),
+        distribution=lambda n, p: stats.binom(n, p),
         cases=[
             Case("ordinary", {"n": 100, "p": 0.3}),
             Case("one trial", {"n": 1, "p": 0.7}),
@@ -61,7 +61,7 @@ SAMPLERS = [
     ),
     Sampler(
         "multinomial",
-        law=multinomial_laws,
+        distribution=multinomial_laws,
         cases=[
             Case("ordinary", {"n": 100, "p": [0.1, 0.2, 0.05, 0.4, 0.25]}),
             Case("uneven", {"n": 2**24, "p": [3.0, 1e-6, 2e-7, 0.0, 7.0]}),

@@ -80,7 +80,7 @@ SAMPLERS = [
     Sampler(
         "lognormal",
         has_kernel=False,
-        law=lambda sigma: stats.lognorm(sigma),
+        distribution=lambda sigma: stats.lognorm(sigma),
         cases=[
             Case("ordinary", {"sigma": 0.75}),
             Case("tight", {"sigma": 1e-4}),
@@ -90,11 +90,11 @@ SAMPLERS = [
         differentiable=["sigma"],
         tolerance=lambda x, sigma: 8 * x * (1 + sigma + abs(np.log(np.maximum(x, 1e-300)))),
     ),
-    Sampler("maxwell", law=stats.maxwell, has_kernel=False),
+    Sampler("maxwell", distribution=stats.maxwell, has_kernel=False),
     Sampler(
         "double_sided_maxwell",
         has_kernel=False,
-        law=DoubleMaxwell,
+        distribution=DoubleMaxwell,
         call=_double_sided_maxwell,
         cases=[
             Case("ordinary", {"loc": 1.0, "scale": 2.0}),
@@ -107,7 +107,7 @@ SAMPLERS = [
     Sampler(
         "wald",
         has_kernel=False,
-        law=Wald,
+        distribution=Wald,
         cases=[
             Case("ordinary", {"mean": 2.0}),
             Case("small", {"mean": 1e-4}),
@@ -122,7 +122,7 @@ SAMPLERS = [
     Sampler(
         "multivariate_normal",
         has_kernel=False,
-        law=linear_laws,
+        distribution=linear_laws,
         cases=[
             Case("ordinary", {"mean": MEAN, "cov": COVARIANCE}),
             Case("unlike scales", {"mean": [0.0] * 3, "cov": UNLIKE_SCALES}, WIDE_RANGE),
@@ -139,7 +139,7 @@ SAMPLERS = [
     Sampler(
         "orthogonal",
         has_kernel=False,
-        law=_orthogonal_laws,
+        distribution=_orthogonal_laws,
         static={"n": 3, "m": 4},
         # The factorisation magnifies rounding by the condition number of a normal matrix.
         tolerance=lambda value: 256,

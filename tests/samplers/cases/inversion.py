@@ -41,7 +41,7 @@ SAMPLERS = [
     Sampler(
         "pareto",
         has_kernel=False,
-        law=lambda b: stats.pareto(b),
+        distribution=lambda b: stats.pareto(b),
         cases=[
             Case("ordinary", {"b": 3.0}),
             Case("heavy", {"b": 0.05}),
@@ -54,7 +54,7 @@ SAMPLERS = [
     Sampler(
         "rayleigh",
         has_kernel=False,
-        law=lambda scale: stats.rayleigh(scale=scale),
+        distribution=lambda scale: stats.rayleigh(scale=scale),
         cases=[
             Case("ordinary", {"scale": 2.0}),
             Case("tiny", {"scale": 1e-30}, WIDE_RANGE),
@@ -66,7 +66,7 @@ SAMPLERS = [
     Sampler(
         "weibull_min",
         has_kernel=False,
-        law=lambda scale, concentration: stats.weibull_min(concentration, scale=scale),
+        distribution=lambda scale, concentration: stats.weibull_min(concentration, scale=scale),
         cases=[
             _weibull("ordinary", 2.0, 1.5),
             _weibull("heavy", 1.0, 0.05),
@@ -80,7 +80,7 @@ SAMPLERS = [
     Sampler(
         "triangular",
         has_kernel=False,
-        law=lambda left, mode, right: stats.triang(
+        distribution=lambda left, mode, right: stats.triang(
             (mode - left) / (right - left), left, right - left
         ),
         cases=[
@@ -98,7 +98,7 @@ SAMPLERS = [
     Sampler(
         "geometric",
         has_kernel=False,
-        law=_geometric_laws,
+        distribution=_geometric_laws,
         cases=[
             Case("ordinary", {"p": 0.2}),
             Case("nearly certain", {"p": 0.9999}),
@@ -116,7 +116,7 @@ SAMPLERS = [
     Sampler(
         "rademacher",
         has_kernel=False,
-        law=lambda: stats.rv_discrete(values=([-1, 1], [0.5, 0.5])),
+        distribution=lambda: stats.rv_discrete(values=([-1, 1], [0.5, 0.5])),
         dtypes=("int32", "bfloat16"),
     ),
 ]

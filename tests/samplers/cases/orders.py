@@ -35,7 +35,7 @@ SAMPLERS = [
         Sampler(
             "permutation",
             variant=str(n),
-            law=lambda n=n: _places(n),
+            distribution=lambda n=n: _places(n),
             call=_per_key(lambda key, n=n: keyrng.permutation(key, n)),
             dtypes=INDICES[:1],
             size=2**14,
@@ -44,7 +44,7 @@ SAMPLERS = [
     ),
     Sampler(
         "permuted_index",
-        law=lambda index, n: stats.randint(0, n),
+        distribution=lambda index, n: stats.randint(0, n),
         cases=[
             Case("ordinary", {"index": 5, "n": 1000}),
             Case("short", {"index": 2, "n": 3}),
@@ -60,14 +60,14 @@ SAMPLERS = [
     ),
     Sampler(
         "choice",
-        law=lambda: stats.randint(0, 1000),
+        distribution=lambda: stats.randint(0, 1000),
         call=lambda key, shape, dtype: keyrng.choice(key, 1000, shape),
         dtypes=INDICES,
     ),
     Sampler(
         "choice",
         variant="weighted",
-        law=lambda p: _weighted(p),
+        distribution=lambda p: _weighted(p),
         cases=[Case("ordinary", {"p": np.exp(HOLED)}), Case("tiny", {"p": np.exp(RAMP - 70)})],
         call=lambda key, shape, dtype, p: keyrng.choice(key, len(RAMP), shape, p=p),
         dtypes=INDICES[:1],
@@ -78,7 +78,7 @@ SAMPLERS = [
     ),
     Sampler(
         "categorical",
-        law=lambda logits: _weighted(special.softmax(logits)),
+        distribution=lambda logits: _weighted(special.softmax(logits)),
         cases=[
             Case("ordinary", {"logits": RAMP}),
             Case("masked", {"logits": HOLED}),

@@ -22,7 +22,7 @@ def _between(name, lower, upper, dtypes=None):
 SAMPLERS = [
     Sampler(
         "truncated_normal",
-        law=_law,
+        distribution=_law,
         cases=[
             _between("ordinary", -1.0, 2.0),
             _between("whole line", -np.inf, np.inf),

@@ -1,0 +1,149 @@
+// The part of a job that a kernel works on at one time, and its random words and parameters.
+#pragma once
+
+#include "cpu/kernel.h"
+#include "generators/stream.h"
+
+namespace keyrng::KEYRNG_TARGET {
+
+// Loops run in whole vectors, so every array has room after its last entry.
+constexpr int kSlack = 8 * kLanes;
+
+template <class T>
+struct alignas(64) TileArray {
+  T at[kTileElements + kSlack];
+};
+
+// The keys of a tile's rows, one array per word.
+struct RowKeys {
+  alignas(64) uint32_t word[4][kTileRows + kSlack];
+};
+
+// Room for a tile's elements of any form, and for the blocks that short rows use only in part.
+struct WordBuffer {
+  alignas(64) uint32_t blocks[4 * kTileElements + 4 * kSlack];
+  alignas(64) uint32_t packed[2 * kTileElements + kSlack];
+};
+
+// Parameters of a tile's elements. A mask of 0 says that all share one value.
+template <class T>
+struct Parameters {
+  const T* values;
+  int mask;
+
+  bool shared() const { return mask == 0; }
+
+  template <class V>
+  KEYRNG_INLINE V at(int position) const {
+    return load<V>(values + (position & mask));
+  }
+};
+
+class Tile {
+ public:
+  Tile(const Job& job, const Tiling& tiling) : job_(job), tiling_(tiling) {}
+
+  // Makes this the job's tile of the given number.
+  void move_to(int64_t number);
+
+  int size() const { return rows_ * length_; }
+  int key_words() const { return job_.generator == Generator::kThreeFry ? 2 : 4; }
+
+  template <class T>
+  T* output(int words_per_element = 1) const {
+    return static_cast<T*>(job_.output) + first_element_ * words_per_element;
+  }
+
+  // Each element's entry in its key's stream. On the way, as many bytes a little past `prefetch`
+  // are fetched, so that waiting for the output's memory overlaps the arithmetic.
+  const uint32_t* draw(Form form, WordBuffer& buffer, const void* prefetch = nullptr) const;
+
+  // The same from the stream of an attempt's subkey.
+  const uint32_t* draw_attempt(uint32_t attempt, Form form, WordBuffer& buffer) const;
+
+  // The 64-bit entries in an attempt's stream of the elements at some positions. The positions
+  // must be padded with valid ones to a whole vector, and `high` and `low` need slack.
+  void draw_attempt_at(uint32_t attempt, const uint32_t* positions, int count, uint32_t* high,
+                       uint32_t* low) const;
+
+  template <class T>
+  Parameters<T> parameters(int number, TileArray<T>& storage) const {
+    const Operand& operand = job_.parameters[number];
+    const T* values = static_cast<const T*>(operand.data);
+    if (operand.per_element) {
+      memcpy(storage.at, values + first_element_, size() * sizeof(T));
+      for (int i = 0; i < kLanes; ++i) storage.at[size() + i] = storage.at[0];
+      return {storage.at, -1};
+    }
+    return spread(operand, storage, [&](int row) {
+      const int64_t key =
+          job_.rows_per_key == 1 ? first_row_ + row : (first_row_ + row) / job_.rows_per_key;
+      return values[key * operand.key_stride];
+    });
+  }
+
+  // One word of each element's key.
+  Parameters<uint32_t> key_word(int number, TileArray<uint32_t>& storage) const {
+    return spread(job_.keys, storage, [&](int row) { return keys_.word[number][row]; });
+  }
+
+  // The low word of each element's index in its stream.
+  void low_indices(TileArray<uint32_t>& indices) const {
+    for (int row = 0; row < rows_; ++row) {
+      for (int i = 0; i < length_ + kLanes; i += kLanes) {
+        store(indices.at + row * length_ + i, lane_numbers() + (start_low_[row] + i));
+      }
+    }
+  }
+
+ private:
+  // Gives each element its row's value of an operand.
+  template <class T, class OfRow>
+  Parameters<T> spread(const Operand& operand, TileArray<T>& storage, OfRow of_row) const {
+    const bool shared = rows_ == 1 || operand.key_stride == 0;
+    for (int row = 0; row < (shared ? 1 : rows_); ++row) {
+      const auto value = splat<Vector<T>>(of_row(row));
+      for (int i = 0; i < (shared ? 0 : length_) + kLanes; i += kLanesIn<Vector<T>>) {
+        store(storage.at + row * length_ + i, value);
+      }
+    }
+    return {storage.at, shared ? 0 : -1};
+  }
+
+  template <class Gen>
+  friend struct TileWords;
+
+  template <int kKeyWords>
+  void locate_rows(int64_t first_column);
+
+  const Job& job_;
+  const Tiling& tiling_;
+  int64_t first_row_, first_element_;
+  int rows_, length_;
+  RowKeys keys_;
+  // The stream index of each row's first element.
+  alignas(64) uint32_t start_high_[kTileRows + kSlack], start_low_[kTileRows + kSlack];
+};
+
+// Stores the lanes, or as many of them as there is room for.
+template <class T, class V>
+KEYRNG_INLINE void store_up_to(T* target, V lanes, int room) {
+  if (__builtin_expect(room >= kLanesIn<V>, 1)) {
+    store(target, lanes);
+  } else {
+    const V last = lanes;
+    memcpy(target, &last, room * sizeof(T));
+  }
+}
+
+// Makes a kernel of a function that fills one tile.
+template <void (*kFill)(const Tile&)>
+void for_each_tile(const Job& job, const Tiling& tiling, int64_t first_tile, int64_t end_tile) {
+  Tile tile(job, tiling);
+  for (int64_t number = first_tile; number < end_tile; ++number) {
+    tile.move_to(number);
+    kFill(tile);
+  }
+}
+
+}  // namespace keyrng::KEYRNG_TARGET

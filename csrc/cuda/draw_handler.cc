@@ -1,0 +1,65 @@
+// The XLA FFI handler for CUDA: picks a kernel and queues it on XLA's stream.
+#include <cuda_runtime.h>
+
+#include "call/decode.h"
+#include "cuda/kernel.h"
+
+namespace keyrng {
+
+namespace {
+
+const Kernel* find_kernel(std::string_view law, std::string_view dtype) {
+  for (const Kernel* kernel = cuda_kernels(); kernel->signature.law; ++kernel) {
+    if (kernel->signature.law == law && dtype_name(kernel->signature.output) == dtype)
+      return kernel;
+  }
+  return nullptr;
+}
+
+// This never allocates, copies or waits, so XLA may record it in a command buffer.
+cudaError_t launch(const Kernel::Variant& kernel, const Job& job, cudaStream_t stream) {
+  int device, multiprocessors;
+  if (const cudaError_t error = cudaGetDevice(&device)) return error;
+  if (const cudaError_t error =
+          cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device)) {
+    return error;
+  }
+  Plan plan = make_plan(job, kernel.element_bytes, multiprocessors);
+  void* arguments[] = {&plan};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel.function), dim3(plan.thread_blocks),
+                          dim3(kThreads), arguments, 0, stream);
+}
+
+ffi::Error draw(cudaStream_t stream, ffi::Buffer<ffi::U32> keys, ffi::Buffer<ffi::U32> starts,
+                ffi::RemainingArgs parameters, ffi::Result<ffi::AnyBuffer> output,
+                std::string_view law, std::string_view generator, ffi::Span<const int64_t> shape,
+                bool is_cut) {
+  const Call call = {keys, starts, parameters, *output, generator, shape, is_cut};
+  const Kernel* kernel = find_kernel(law, dtype_name(dtype_of(call.output)));
+  if (!kernel) return no_kernel(law, call.output);
+  Job job = {};
+  if (auto error = decode(call, kernel->signature, job); error.failure() || job.rows == 0) {
+    return error;
+  }
+  const cudaError_t error = launch(
+      job.generator == Generator::kThreeFry ? kernel->threefry : kernel->philox, job, stream);
+  if (error == cudaSuccess) return ffi::Error::Success();
+  return ffi::Error::Internal("keyrng: the CUDA kernel for " + std::string(law) +
+                              " did not launch: " + cudaGetErrorString(error) +
+                              "; backend \"jnp\" needs no kernel");
+}
+
+}  // namespace
+
+KEYRNG_EXPORT XLA_FFI_Error* keyrng_draw(XLA_FFI_CallFrame* frame) {
+  static auto* handler = bind_call(ffi::Ffi::Bind().Ctx<ffi::PlatformStream<cudaStream_t>>())
+                             .To(draw, {ffi::Traits::kCmdBufferCompatible})
+                             .release();
+  return handler->Call(frame);
+}
+
+KEYRNG_EXPORT bool keyrng_has_kernel(const char* law, const char* dtype) {
+  return find_kernel(law, dtype) != nullptr;
+}
+
+}  // namespace keyrng

@@ -1,0 +1,19 @@
+"""The command line, with one module per command."""
+
+import argparse
+
+from keyrng.cli import stream
+from keyrng.cli.report import report
+
+
+def main() -> None:
+    """Run the command line."""
+    parser = argparse.ArgumentParser(
+        prog="python -m keyrng",
+        description="With no command, report the versions, backends and instruction set in use.",
+    )
+    parser.set_defaults(run=lambda options: report())
+    commands = parser.add_subparsers(title="commands")
+    stream.add_command(commands)
+    options = parser.parse_args()
+    options.run(options)

@@ -1,0 +1,1 @@
+"""Arithmetic that laws and samplers share. Nothing here is random."""

@@ -1,0 +1,1 @@
+"""Tricks that steer XLA and JAX. Each names the JAX versions that need it."""

@@ -1,0 +1,118 @@
+// The CUDA library, unchanged, on a GPU of one multiprocessor whose threads run one after another.
+#include <sys/mman.h>
+
+#include <atomic>
+#include <vector>
+
+#include "cuda/draw_handler.cc"
+#include "cuda/kernels.cu"
+
+// The tests read and write this through ctypes.
+struct Controls {
+  int64_t misalignment;  // bytes from a 16-byte boundary to the output
+  int64_t most_threads;  // per block; a launch that asks for more fails
+  std::atomic<int64_t> launches, steps;
+};
+extern "C" {
+Controls controls = {0, 1024, 0, 0};
+}
+
+struct Stream {};
+
+namespace {
+
+Stream xla_stream;
+
+void run_block(void (*kernel)(keyrng::Plan), const keyrng::Plan& plan, unsigned block, dim3 size) {
+  blockIdx.x = block;
+  for (threadIdx.x = 0; threadIdx.x < size.x; ++threadIdx.x) kernel(plan);
+}
+
+}  // namespace
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
+  *value = 1;
+  return cudaSuccess;
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorInvalidConfiguration ? "invalid configuration" : "not XLA's stream";
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t,
+                             cudaStream_t stream) {
+  if (stream != &xla_stream) return cudaErrorInvalidResourceHandle;
+  if (grid.x == 0 || block.x > controls.most_threads) return cudaErrorInvalidConfiguration;
+  const auto& plan = *static_cast<const keyrng::Plan*>(arguments[0]);
+  ++controls.launches;
+  controls.steps = plan.steps;
+  for (unsigned number = 0; number < grid.x; ++number) {
+    run_block(reinterpret_cast<void (*)(keyrng::Plan)>(const_cast<void*>(kernel)), plan, number,
+              block);
+  }
+  return cudaSuccess;
+}
+
+// A handler for the CPU. It gives the CUDA handler a stream, and an output between two margins that
+// must stay untouched.
+KEYRNG_EXPORT XLA_FFI_Error* simulated_draw(XLA_FFI_CallFrame* original) {
+  if (original->extension_start) return keyrng::keyrng_draw(original);  // XLA asks for metadata
+  XLA_FFI_CallFrame frame = *original;
+  XLA_FFI_Api api = *frame.api;
+  api.XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* request) -> XLA_FFI_Error* {
+    request->stream = &xla_stream;
+    return nullptr;
+  };
+  frame.api = &api;
+
+  constexpr size_t kMargin = 1 << 16;
+  constexpr char kUntouched = 0x5a;
+  XLA_FFI_Buffer output = *static_cast<XLA_FFI_Buffer*>(frame.rets.rets[0]);
+  void* result = output.data;
+  const size_t bytes = xla::ffi::AnyBuffer(&output).size_bytes();
+  std::vector<char> memory(kMargin + bytes + kMargin, kUntouched);
+  output.data = memory.data() + kMargin + controls.misalignment;
+  void* outputs[] = {&output};
+  frame.rets.rets = outputs;
+
+  if (XLA_FFI_Error* error = keyrng::keyrng_draw(&frame)) return error;
+  memcpy(result, output.data, bytes);
+  memset(output.data, kUntouched, bytes);
+  if (memory == std::vector<char>(memory.size(), kUntouched)) return nullptr;
+  return xla::ffi::internal::CreateError(&api, keyrng::invalid("a write was out of bounds"));
+}
+
+// The last `count` of ThreeFry's 8-bit `bits`, in a job too large to run whole or to back with
+// memory. All rows have the same key.
+KEYRNG_EXPORT bool simulate_end(const uint32_t* key, int64_t rows, int64_t row_length, uint8_t* end,
+                                int count) {
+  using namespace keyrng;
+  const size_t bytes = rows * row_length;
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return false;
+  const uint32_t start[2] = {};
+  const Job job = {Generator::kThreeFry, {key}, {start}, {}, memory, rows, row_length, 1};
+  const Kernel::Variant kernel = find_kernel("bits", "uint8")->threefry;
+  const Plan plan = make_plan(job, kernel.element_bytes, 1);
+  for (int back = 1; back <= 3; ++back) {
+    run_block(kernel.function, plan, plan.thread_blocks - back, kThreads);
+  }
+  memcpy(end, static_cast<uint8_t*>(memory) + bytes - count, count);
+  return munmap(memory, bytes) == 0;
+}
+
+// The traits that the handler declares when XLA registers it.
+KEYRNG_EXPORT bool suits_command_buffers() {
+  XLA_FFI_Metadata metadata = {XLA_FFI_Metadata_STRUCT_SIZE};
+  XLA_FFI_Metadata_Extension extension = {
+      {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata}, &metadata};
+  XLA_FFI_CallFrame frame = {XLA_FFI_CallFrame_STRUCT_SIZE, &extension.extension_base};
+  return !keyrng::keyrng_draw(&frame) &&
+         metadata.traits & XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
+}

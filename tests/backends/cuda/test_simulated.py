@@ -1,0 +1,173 @@
+"""The CUDA handler and kernels, compiled for the host, behind the real lowering and FFI."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import hypothesis
+import hypothesis.strategies as st
+import jax
+import numpy as np
+import pytest
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import keyrng
+from keyrng.backends import choice, native_lowering
+from keyrng.backends.library import Library
+from tests.backends.cuda.layouts import DTYPES, every_kernel, kernel_check
+from tests.support import ROOT, assert_same
+
+TARGET = "keyrng_simulated_cuda"
+SIMULATOR = Path(__file__).parent / "simulator"
+# With this many pieces, each thread of the simulated GPU fills two.
+TWO_STEPS = 2 * 256 * 16
+
+
+class Controls(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_int64) for name in ("misalignment", "most_threads", "launches", "steps")
+    ]
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cuda") / "simulator.so"
+    # Without forced inlining it compiles in half the time. Like a GPU, it faults on misalignment.
+    flags = (
+        "-std=c++17 -shared -fPIC -w -ffp-contract=off -DKEYRNG_INLINE=inline "
+        "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"
+    )
+    folders = (SIMULATOR, ROOT / "csrc", jax.ffi.include_dir())
+    arguments = [*flags.split(), *(f"-I{folder}" for folder in folders), SIMULATOR / "simulator.cc"]
+    subprocess.run([*shlex.split(os.environ.get("CXX", "c++")), *arguments, "-o", path], check=True)
+    handle = ctypes.CDLL(str(path))
+    for function in (handle.keyrng_has_kernel, handle.simulate_end, handle.suits_command_buffers):
+        function.restype = ctypes.c_bool
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handle.simulated_draw))
+    jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
+    jax.clear_caches()
+    return Library(path, handle)
+
+
+@pytest.fixture
+def gpu(library, monkeypatch):
+    """Sends native draws to the simulator, and gives its controls."""
+    monkeypatch.setattr(native_lowering, "TARGET", TARGET)
+    monkeypatch.setattr(choice, "load_library", lambda platform: library)
+    controls = Controls.in_dll(library.handle, "controls")
+    controls.misalignment, controls.most_threads, controls.launches = 0, 1024, 0
+    with keyrng.backend("jnp"):
+        yield controls
+
+
+def natively(function, *arguments, **options):
+    with keyrng.backend("native"):
+        return jax.block_until_ready(jax.jit(function, **options)(*arguments))
+
+
+def call_directly(shape, law="bits", dtype=np.uint32, key_words=2):
+    call = jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct((1, *shape), dtype))
+    operands = np.zeros(key_words, np.uint32), np.zeros(2, np.uint32)
+    result = call(
+        *operands, law=law, generator="threefry2x32", shape=np.array(shape, np.int64), is_cut=False
+    )
+    return result.block_until_ready()
+
+
+@every_kernel
+def test_kernel_equals_jnp(gpu, x64, law, dtype, generator):
+    check = kernel_check(law, dtype, generator, TWO_STEPS)
+    for gpu.misalignment in (0, 16 - dtype.itemsize):
+        gpu.launches = 0
+        draws = check()
+        assert gpu.launches == draws
+
+
+@pytest.mark.parametrize("shape", [(1, 300_001), (20_000, 12), (70, 3_000)])
+def test_threads_take_many_steps(gpu, key, shape):
+    def draw(key):
+        return jax.vmap(lambda key: keyrng.bits(key, shape[1:]))(key)
+
+    keys = keyrng.split(key, shape[0])
+    assert_same(natively(draw, keys), jax.vmap(lambda key: jax.random.bits(key, shape[1:]))(keys))
+    assert gpu.steps >= 12
+
+
+@hypothesis.given(
+    offset=st.builds(int.__add__, st.sampled_from([2**32, 2**34, 2**62]), st.integers(-300, 9)),
+    misalignment=st.integers(0, 15),
+)
+def test_any_offset_at_any_address(gpu, x64, key, offset, misalignment):
+    gpu.misalignment, gpu.launches = misalignment, 0
+    arguments = key, 0.4, (291,)
+    with keyrng.backend("native"):
+        actual = keyrng.bernoulli(*arguments, offset=offset)
+    assert_same(actual, keyrng.bernoulli(*arguments, offset=offset))
+    assert gpu.launches == 1
+
+
+@pytest.mark.parametrize("spec", [P("x"), P(None, None, ("x", "y")), P(None, "x", "y")], ids=str)
+def test_shards(gpu, key, spec):
+    def draw(key):
+        return keyrng.uniform(key, (4, 6, 172), offset=2**34 - 1000)
+
+    sharding = NamedSharding(Mesh(np.reshape(jax.devices("cpu"), (2, 2)), ("x", "y")), spec)
+    assert_same(natively(draw, key, out_shardings=sharding), draw(key))
+    assert gpu.launches == 4
+
+
+def test_split_and_block_functions(gpu, key):
+    words = np.random.default_rng(0).integers(2**32, size=(301, 6), dtype=np.uint32)
+
+    def blocks(key, words):
+        return (
+            keyrng.split(key, 301),
+            keyrng.threefry2x32(words[:, :2], words[:, 2:4]),
+            keyrng.philox4x32(words[0, :2], words[:, 2:]),
+        )
+
+    jax.tree.map(assert_same, natively(blocks, key, words), jax.jit(blocks)(key, words))
+    assert gpu.launches == 3
+
+
+@pytest.mark.parametrize(("rows", "length"), [(1, 2**37 + 5), (2**33, 16), (2**23, 1001)])
+def test_outputs_beyond_32_bit_indices(gpu, library, rows, length):
+    key, end = keyrng.key(7), np.zeros(16, np.uint8)
+    words, sizes = np.asarray(keyrng.key_data(key)), map(ctypes.c_int64, (rows, length))
+    if not library.handle.simulate_end(words.ctypes, *sizes, end.ctypes, end.size):
+        pytest.skip("this system will not reserve that much address space")
+    assert_same(end, keyrng.bits(key, end.shape, np.uint8, offset=length - end.size))
+
+
+def test_kernels_are_listed(library):
+    assert all(library.has_kernel(law.name, np.dtype(DTYPES[law][-1])) for law in DTYPES)
+    assert not library.has_kernel("normal", np.dtype(np.int32))
+    assert not library.has_kernel("gamma", np.dtype(np.float32))
+
+
+def test_handler_suits_command_buffers(library):
+    assert library.handle.suits_command_buffers()
+
+
+def test_empty_output_launches_nothing(gpu):
+    assert call_directly((0,)).size == 0
+    assert gpu.launches == 0
+
+
+def test_launch_error_is_raised(gpu):
+    gpu.most_threads = 32
+    with pytest.raises(jax.errors.JaxRuntimeError, match="did not launch: invalid configuration"):
+        call_directly((8,))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [({"law": "gamma"}, "no kernel draws gamma as uint32"), ({"key_words": 3}, "axis of 2 words")],
+)
+def test_bad_call_is_refused(gpu, fault, message):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        call_directly((8,), **fault)
+    assert gpu.launches == 0
