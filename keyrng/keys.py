@@ -10,19 +10,39 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from keyrng import _philox_keys
-from keyrng._arguments import Parameter, Shape, ShapeLike, as_integer, as_shape, as_wide, as_words
+from keyrng._arguments import (
+    Parameter,
+    Shape,
+    ShapeLike,
+    as_integer,
+    as_real,
+    as_shape,
+    as_wide,
+    as_words,
+)
 from keyrng.generators import PHILOX, THREEFRY
 from keyrng.generators.generator import Tag
 from keyrng.source import Source, generator_of, is_typed, open_key
 
 _philox_keys.register()
 
+Key = getattr(jax.random, "Key", jax.Array)
+"""The type of a key array, for annotations: `jax.random.Key` where JAX has one."""
+
+
+def _is_raw(words: Any) -> bool:
+    """Whether these are the words of ThreeFry keys, or of JAX's default implementation."""
+    if words.dtype != np.uint32 or not words.shape:
+        return False
+    width = words.shape[-1]
+    return width == THREEFRY.key_words or width == jax.random.key_dtype().itemsize // 4
+
 
 def check_key(key: Any, *, batched: bool = False) -> None:
-    """Raise unless this is a typed key or raw ThreeFry words; one key, unless `batched`."""
+    """Raise unless this is a typed key or a raw one; one key, unless `batched`."""
     if not isinstance(key, jax.Array | np.ndarray):
         found = repr(key) if isinstance(key, int | float | None) else f"a {type(key).__name__}"
-    elif (typed := is_typed(key)) or (key.dtype == np.uint32 and key.shape[-1:] == (2,)):
+    elif (typed := is_typed(key)) or _is_raw(key):
         shape = key.shape if typed else key.shape[:-1]
         if shape and not batched:
             raise ValueError(
@@ -38,8 +58,11 @@ def check_key(key: Any, *, batched: bool = False) -> None:
     )
 
 
-def key_dtype(impl: Any = None) -> Any:
+def key_dtype(impl_spec: Any = None, *, impl: Any = None) -> Any:
     """The dtype of keys of an implementation: `"threefry2x32"`, `"philox"`, or another of JAX's."""
+    if impl is not None and impl_spec is not None:
+        raise ValueError("give impl_spec or impl, not both")
+    impl = impl_spec if impl is None else impl
     if impl is None or isinstance(impl, str):
         impl = {None: THREEFRY.name, "philox": PHILOX.name}.get(impl, impl)
     try:
@@ -174,7 +197,10 @@ def key_data(keys: jax.Array) -> jax.Array:
 def wrap_key_data(key_bits_array: Parameter, impl: Any = None, *, dtype: Any = None) -> jax.Array:
     """The typed keys with these words: two each for ThreeFry (the default), four for Philox."""
     key_type = _implementation(impl, dtype)
-    words = as_words(key_bits_array, f"key_bits_array for {key_type}", key_type.itemsize // 4)
+    given = as_real(key_bits_array, "key_bits_array")
+    if impl is None and dtype is None and _is_raw(given) and generator_of(given) is None:
+        key_type = jax.random.key_dtype()
+    words = as_words(given, f"key_bits_array for {key_type}", key_type.itemsize // 4)
     return jax.random.wrap_key_data(jnp.asarray(words), dtype=key_type)
 
 

@@ -39,7 +39,7 @@ def is_typed(key: Any) -> bool:
 def generator_of(key: Any) -> Generator | None:
     """The generator of a key array, or None for JAX's other implementations."""
     if not is_typed(key):
-        return THREEFRY
+        return THREEFRY if key.shape[-1] == THREEFRY.key_words else None
     return GENERATORS.get(implementation_name(key.dtype))
 
 

@@ -8,7 +8,7 @@ import zlib
 import jax
 import numpy as np
 
-from keyrng._arguments import as_shape, known_value
+from keyrng._arguments import as_shape, is_traced
 from keyrng.generators import PHILOX
 from keyrng.keys import key_data, key_dtype, key_impl, wrap_key_data
 
@@ -31,13 +31,13 @@ def to_string(key: jax.Array) -> str:
     `from_string` is the inverse, in every later release. A raw `uint32[2]` key comes back as the
     typed ThreeFry key that gives the same numbers.
     """
-    words = known_value(key_data(key))
-    if words is None:
+    held = key_data(key)
+    if is_traced(held) or not held.is_fully_addressable:
         raise TypeError(
             "key must be held whole by this process, and not be traced; call to_string outside "
             "jit and vmap, or in jax.debug.callback, and gather keys that other processes hold"
         )
-    impl = key_impl(key)
+    words, impl = jax.device_get(held), key_impl(key)
     if not (isinstance(impl, str) and re.fullmatch(_NAME, impl)):
         raise ValueError(
             f"key has the implementation {impl!r}, which from_string could not find by name; "

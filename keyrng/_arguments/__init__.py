@@ -2,30 +2,43 @@
 
 from keyrng._arguments.dtypes import (
     COMPLEX,
+    EVERY_FLOAT,
+    EVERY_INTEGER,
     FLOATS,
     INTEGERS,
+    SMALL_FLOATS,
+    SMALL_INTEGERS,
     UNSIGNED,
     as_dtype,
+    as_exact_dtype,
     as_float_dtype,
+    narrowed,
     working_dtype,
 )
 from keyrng._arguments.integers import as_integer, as_wide, as_words
-from keyrng._arguments.shapes import Shape, ShapeLike, as_axis, as_shape, result_shape, static_size
-from keyrng._arguments.values import (
+from keyrng._arguments.known import (
     Numbers,
-    Parameter,
-    as_floats,
-    as_real,
+    cached_for_numbers,
+    checks_values,
+    extremes,
+    is_on_host,
     known_value,
     require,
-    require_choice,
+    require_within,
+    unchecked_values,
 )
+from keyrng._arguments.shapes import Shape, ShapeLike, as_axis, as_shape, result_shape, static_size
+from keyrng._arguments.values import Parameter, as_floats, as_real, require_choice
 from keyrng._jax_internals.types import is_traced
 
 __all__ = [
     "COMPLEX",
+    "EVERY_FLOAT",
+    "EVERY_INTEGER",
     "FLOATS",
     "INTEGERS",
+    "SMALL_FLOATS",
+    "SMALL_INTEGERS",
     "UNSIGNED",
     "Numbers",
     "Parameter",
@@ -33,6 +46,7 @@ __all__ = [
     "ShapeLike",
     "as_axis",
     "as_dtype",
+    "as_exact_dtype",
     "as_float_dtype",
     "as_floats",
     "as_integer",
@@ -40,11 +54,18 @@ __all__ = [
     "as_shape",
     "as_wide",
     "as_words",
+    "cached_for_numbers",
+    "checks_values",
+    "extremes",
+    "is_on_host",
     "is_traced",
     "known_value",
+    "narrowed",
     "require",
     "require_choice",
+    "require_within",
     "result_shape",
     "static_size",
+    "unchecked_values",
     "working_dtype",
 ]

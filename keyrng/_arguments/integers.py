@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._arguments.values import Numbers, as_real, require
+from keyrng._arguments.known import Numbers, require_within
+from keyrng._arguments.values import as_real
 from keyrng._jax_internals.types import is_traced
 from keyrng.numerics.wide import to_wide
 
@@ -44,5 +45,5 @@ def as_words(value: Any, name: str, width: int) -> Numbers:
         raise ValueError(f"{name} must end in an axis of {width} words, got shape {words.shape}")
     if words.dtype == np.uint32:
         return words
-    require(lambda w: (w >= 0) & (w < 2**32), f"{name} must lie in [0, 2**32)", word=words)
+    require_within(0, 2**32 - 1, f"{name} must lie in [0, 2**32)", word=words)
     return words.astype(np.uint32)

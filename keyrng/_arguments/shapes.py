@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from keyrng._arguments.values import Numbers
+from keyrng._arguments.known import Numbers
 from keyrng._jax_internals.types import is_traced
 
 Shape = tuple[int, ...]

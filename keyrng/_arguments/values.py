@@ -1,6 +1,6 @@
-"""Numbers and arrays as users give them, and checks of those whose values are known."""
+"""Numbers, arrays and options as users give them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,28 +9,39 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from keyrng._arguments.dtypes import FLOATS, INTEGERS
-from keyrng._jax_internals.types import is_traced
+from keyrng._arguments.known import Numbers, is_on_host
 
 Parameter = ArrayLike | Sequence[Any]
 """A number, an array, or nested lists of numbers."""
-Numbers = jax.Array | np.ndarray
+
+_COMMON = frozenset((*FLOATS, *INTEGERS, np.dtype(bool)))
 
 
 def as_real(value: Parameter, name: str) -> Numbers:
-    """A real array. Host values stay in NumPy, so that they can be checked even under `jit`."""
+    """A real array. Host values stay in NumPy, so that they can be checked even under `jit`.
+
+    Floats of 8 bits or fewer become float32, and integers of fewer than 8 bits become int8.
+    """
     array: Numbers
     if isinstance(value, jax.Array):
         array = value
-    elif isinstance(value, list | tuple) and any(map(is_traced, jax.tree.leaves(value))):
+    elif hasattr(value, "__jax_array__") or (
+        isinstance(value, list | tuple) and not all(map(is_on_host, jax.tree.leaves(value)))
+    ):
         array = jnp.asarray(value)
     else:
         try:
             array = np.asarray(_wide_int_as_float(value))
         except ValueError:
             raise ValueError(f"{name} must be rectangular, but its rows differ in length") from None
-    if not (array.dtype in FLOATS or array.dtype in INTEGERS or array.dtype == np.bool_):
-        raise TypeError(f"{name} must be a real number or an array of them, got {value!r}")
-    return array
+    if array.dtype in _COMMON:
+        return array
+    is_small = array.dtype.itemsize == 1
+    if jax.dtypes.issubdtype(array.dtype, np.floating):
+        return array.astype(np.float32 if is_small else np.float64)
+    if jax.dtypes.issubdtype(array.dtype, np.integer) and array.dtype.kind != "m":
+        return array.astype(np.int8 if is_small else array.dtype.newbyteorder("="))
+    raise TypeError(f"{name} must be a real number or an array of them, got {value!r}")
 
 
 def _wide_int_as_float(value: Any) -> Any:
@@ -44,30 +55,6 @@ def as_floats(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
         return array
     with np.errstate(over="ignore"):
         return array.astype(dtype)
-
-
-def known_value(value: Numbers) -> np.ndarray | None:
-    """The value on the host, or None if it is traced or partly held by other processes."""
-    if isinstance(value, jax.Array) and (is_traced(value) or not value.is_fully_addressable):
-        return None
-    return np.asarray(value)
-
-
-def require(condition: Callable[..., Any], rule: str, **parameters: Numbers) -> None:
-    """Raise `ValueError(rule)` unless `condition(*parameters)` holds wherever they are known."""
-    known: list[Any] = [known_value(value) for value in parameters.values()]
-    if any(value is None for value in known):
-        return
-    with np.errstate(all="ignore"):
-        holds = np.asarray(condition(*known))
-    if holds.all() if holds.ndim else holds:
-        return
-    first = np.unravel_index(np.argmin(holds), holds.shape)
-    culprits = np.broadcast_arrays(*known)
-    if culprits[0].ndim < holds.ndim:
-        first = ()
-    got = ", ".join(f"{name}={bad[first]}" for name, bad in zip(parameters, culprits, strict=True))
-    raise ValueError(f"{rule}; got {got}")
 
 
 def require_choice(value: object, name: str, choices: Sequence[object]) -> None:

@@ -40,6 +40,10 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     def call(
         key: jax.Array, *arrays: Any, start: Any = None, out_sharding: Any = None, **static: Any
     ) -> Any:
+        if jax.config.jax_disable_jit:
+            # A draw stays one step, so `debug_nans` sees its result and not its masked branches.
+            with jax.disable_jit(False):
+                return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
         check_key(key)
         if not (out_sharding is None or isinstance(out_sharding, OutSharding)):
             raise TypeError(

@@ -36,7 +36,6 @@ BAD_CALLS = [
     (lambda k: uniform(k, (1e3,)), TypeError, "shape must be made of integers"),
     (lambda k: uniform(k, (), int), TypeError, "dtype must be one of float16"),
     (lambda k: uniform(k, (), "floaty"), TypeError, "dtype must be one of"),
-    (lambda k: uniform(k, (), "float64"), ValueError, "needs 64-bit mode"),
     (lambda k: bits(k, (), "int32"), TypeError, "dtype must be one of uint8"),
     (lambda k: randint(k, (), 0, 5, float), TypeError, "dtype must be one of int8"),
     (lambda k: uniform(k, minval=2, maxval=1), ValueError, "minval must not exceed maxval"),

@@ -1,0 +1,115 @@
+"""Checks of values that are known before a program runs, and that the host can read for free."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from keyrng._jax_internals.types import is_traced
+
+Numbers = jax.Array | np.ndarray
+
+_checks_values = contextvars.ContextVar("keyrng_checks_values", default=True)
+
+
+@contextlib.contextmanager
+def unchecked_values() -> Iterator[None]:
+    """Treat every value as traced, so that no sampler raises because of one. Per thread."""
+    token = _checks_values.set(False)
+    try:
+        yield
+    finally:
+        _checks_values.reset(token)
+
+
+def checks_values() -> bool:
+    """False inside `unchecked_values`."""
+    return _checks_values.get()
+
+
+def is_on_host(value: object) -> bool:
+    """False for a JAX array that is traced, on an accelerator, or shared with other processes."""
+    if not isinstance(value, jax.Array):
+        return True
+    if is_traced(value) or not value.is_fully_addressable:
+        return False
+    return next(iter(value.sharding.device_set)).platform == "cpu"
+
+
+def known_value(value: Numbers) -> np.ndarray | None:
+    """The value to check, or None if it must count as traced.
+
+    Reading an accelerator's array would stall the program until the device has caught up.
+    """
+    return np.asarray(value) if _checks_values.get() and is_on_host(value) else None
+
+
+def extremes(value: Numbers) -> tuple[Any, Any] | None:
+    """The least and greatest element as Python numbers, or None if unknown or empty.
+
+    Both are NaN if any element is. This is the cheapest way to check a large array.
+    """
+    known = known_value(value)
+    if known is None or not known.size:
+        return None
+    if known.size == 1:
+        return known.item(), known.item()
+    if known.dtype.itemsize == 2:
+        # NumPy reduces half precision one element at a time, and converts it much faster.
+        known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
+    return known.min().item(), known.max().item()
+
+
+def require_within(least: float, most: float, rule: str, **parameter: Numbers) -> None:
+    """Raise `ValueError(rule)` if the one parameter is known to leave [least, most] or be NaN."""
+    ((name, value),) = parameter.items()
+    for end in extremes(value) or ():
+        if not least <= end <= most:
+            raise ValueError(f"{rule}; got {name}={value.dtype.type(end)!s}")
+
+
+def require(condition: Callable[..., Any], rule: str, **parameters: Numbers) -> None:
+    """Raise `ValueError(rule)` unless `condition(*parameters)` holds, if they are all known."""
+    known: list[Any] = [known_value(value) for value in parameters.values()]
+    if any(value is None for value in known):
+        return
+    with np.errstate(all="ignore"):
+        holds = np.asarray(condition(*known))
+    if holds.all() if holds.ndim else holds:
+        return
+    first = np.unravel_index(np.argmin(holds), holds.shape)
+    culprits = np.broadcast_arrays(*known)
+    if culprits[0].ndim < holds.ndim:
+        first = ()
+    got = ", ".join(f"{name}={bad[first]}" for name, bad in zip(parameters, culprits, strict=True))
+    raise ValueError(f"{rule}; got {got}")
+
+
+def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
+    """Remember a check's results for Python numbers: it takes longer than a small eager draw.
+
+    Arrays and containers bypass the cache.
+    """
+
+    @functools.lru_cache(maxsize=256, typed=True)
+    def cached(is_checked: bool, *arguments: Any) -> Any:
+        return check(*arguments)
+
+    @functools.wraps(check)
+    def call(*arguments: Any) -> Any:
+        if any(map(_may_hold_array, arguments)):
+            return check(*arguments)
+        return cached(_checks_values.get(), *arguments)
+
+    return call
+
+
+def _may_hold_array(value: object) -> bool:
+    if type(value) in (float, int, str):
+        return False
+    is_container = isinstance(value, tuple) or type(value).__hash__ is None
+    return is_container or hasattr(value, "__array__") or hasattr(value, "__jax_array__")
