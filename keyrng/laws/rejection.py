@@ -10,7 +10,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from keyrng.generators.stream import Stream, stack, unstack
-from keyrng.workarounds.fusion import computed_once, tied_to_loop
+from keyrng.workarounds.fusion import tied_to_loop
 
 Attempt = Callable[[Sequence[Stream], jax.Array], jax.Array]
 """From an attempt's streams, and where values are still wanted, to proposals: NaN if rejected."""
@@ -31,23 +31,24 @@ def first_accepted(
     itself if the law starts in its own stream. That numbering is part of a law's definition.
     """
 
-    def stream_for(turn: jax.Array) -> Stream:
-        own = dataclasses.replace(stream, key=tied_to_loop(stream.key, turn))
-        if not starts_in_own_stream:
-            return own.attempt(turn)
-        key = jnp.where(turn == 0, stack(own.key), stack(own.attempt(turn - 1).key))
-        return dataclasses.replace(stream, key=unstack(computed_once(key)))
+    def stream_at(turn: jax.Array) -> Stream:
+        return dataclasses.replace(stream, key=tied_to_loop(stream.key, turn)).attempt(turn)
 
     def is_unfinished(state: tuple) -> jax.Array:
-        number, values = state
+        number, _, values = state
         return (number < most_attempts) & jnp.isnan(values).any()
 
     def step(state: tuple) -> tuple:
-        number, values = state
-        streams = [stream_for(number * streams_per_attempt + i) for i in range(streams_per_attempt)]
+        number, held_key, values = state
+        streams = [stream_at(number * streams_per_attempt + i) for i in range(streams_per_attempt)]
+        if starts_in_own_stream:
+            # Every stream is read one turn late, so the last one's key waits for the next attempt.
+            streams.insert(0, dataclasses.replace(stream, key=unstack(held_key)))
+            held_key = stack(streams.pop().key)
         is_pending = jnp.isnan(values)
-        return number + 1, jnp.where(is_pending, attempt(streams, is_pending), values)
+        return number + 1, held_key, jnp.where(is_pending, attempt(streams, is_pending), values)
 
-    start = np.uint32(0), jnp.full(stream.shape, np.nan, dtype)
-    _, values = lax.while_loop(is_unfinished, step, start)
+    own_key = stack(stream.key) if starts_in_own_stream else None
+    start = np.uint32(0), own_key, jnp.full(stream.shape, np.nan, dtype)
+    values = lax.while_loop(is_unfinished, step, start)[-1]
     return jnp.where(jnp.isnan(values), 0, values)
