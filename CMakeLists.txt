@@ -2,19 +2,28 @@ cmake_minimum_required(VERSION 3.24)
 project(keyrng LANGUAGES NONE)
 
 option(KEYRNG_CUDA "Also build the CUDA kernels" OFF)
+option(KEYRNG_STATIC_RUNTIME "Link the C++ runtime in, for a Linux wheel that others install" OFF)
 set(KEYRNG_X86_ISAS "avx2;avx512" CACHE STRING "The x86 instruction sets beyond SSE2")
 
+if(WIN32 AND NOT DEFINED ENV{CXX})
+  find_program(CLANG clang++)
+  if(CLANG)
+    set(ENV{CXX} "${CLANG}")
+  endif()
+endif()
 include(CheckLanguage)
 check_language(CXX)
 if(CMAKE_CXX_COMPILER)
   enable_language(CXX)
 endif()
-# The kernels are written in the vector extensions of GCC and Clang.
-if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+# The kernels are written in the vector extensions of GCC and Clang. On Windows, GCC misaligns
+# vectors on the stack, and clang-cl takes other options.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" OR CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC"
+   OR (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
   if(KEYRNG_CUDA)
     message(FATAL_ERROR "The CUDA kernels need GCC or Clang beside nvcc.")
   endif()
-  message(WARNING "Neither GCC nor Clang was found, so keyrng will run on jnp alone.")
+  message(WARNING "No suitable GCC or Clang was found, so keyrng will run on jnp alone.")
   return()
 endif()
 
@@ -59,6 +68,11 @@ function(add_platform platform folder)
   target_compile_definitions(stamp_${platform} PRIVATE
     "KEYRNG_STAMP=\"${VERSION} ${SOURCE_HASH}\"" "KEYRNG_HANDLERS=\"${handlers}\"")
   add_library(keyrng_${platform} MODULE ${sources} $<TARGET_OBJECTS:stamp_${platform}>)
+  set_target_properties(keyrng_${platform} PROPERTIES PREFIX lib)
+  if(KEYRNG_STATIC_RUNTIME)
+    target_link_options(keyrng_${platform} PRIVATE
+      -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  endif()
   # Outside the package, so that the library is found even where a checkout shadows the package.
   install(TARGETS keyrng_${platform} LIBRARY DESTINATION keyrng_native)
 endfunction()

@@ -12,7 +12,8 @@ from typing import Any
 
 import jax
 
-from keyrng.backends.library import load_library
+from keyrng.backends.library import load_library, problem_with
+from keyrng.backends.stamp import is_current
 
 Work = Callable[[], Any]
 
@@ -70,7 +71,10 @@ def describe_machine() -> str:
     """The processor and versions. Exits rather than let jnp pass for the native path."""
     library = load_library("cpu")
     if library is None:
-        raise SystemExit("keyrng has no native library here; see `python -m keyrng`")
+        raise SystemExit(problem_with("cpu"))
+    checkout = Path(__file__).resolve().parent.parent
+    if not is_current(library.stamp, checkout / "csrc"):
+        raise SystemExit(f"{library.path} was not built from this checkout; reinstall keyrng")
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     processor = model[1] if model else platform.machine()

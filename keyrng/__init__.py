@@ -2,11 +2,14 @@
 
 import inspect as _inspect
 
+from jax.random import random_gamma_p
+
 from keyrng._version import __version__ as __version__
 from keyrng.acceleration import accelerate
 from keyrng.backends.setting import backend
 from keyrng.blocks import philox4x32, threefry2x32
 from keyrng.keys import (
+    Key,
     PRNGKey,
     clone,
     fold_in,
@@ -59,6 +62,7 @@ from keyrng.text import from_string, to_string
 from keyrng.trees import split_like
 
 __all__ = [
+    "Key",
     "PRNGKey",
     "accelerate",
     "backend",
@@ -102,6 +106,7 @@ __all__ = [
     "poisson",
     "rademacher",
     "randint",
+    "random_gamma_p",
     "rayleigh",
     "split",
     "split_like",

@@ -5,6 +5,7 @@ import jax
 import pytest
 
 import keyrng
+from keyrng.backends.library import problem_with
 from tests.support import BACKENDS, IMPLS, use_backend
 
 jax.config.update("jax_num_cpu_devices", 4)
@@ -23,6 +24,12 @@ hypothesis.settings.register_profile(
     ],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """A library that is missing or stale would leave the kernels in these sources untested."""
+    if problem := problem_with("cpu"):
+        raise pytest.UsageError(problem)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -21,7 +21,9 @@ def public_objects():
     for module in map(importlib.import_module, ["keyrng", "keyrng.compat", *modules]):
         for name in getattr(module, "__all__", ()):
             member = getattr(module, name)
-            if callable(member) and member.__module__.startswith("keyrng"):
+            if (
+                inspect.isfunction(member) or inspect.isclass(member)
+            ) and member.__module__.startswith("keyrng"):
                 yield f"{module.__name__}.{name}", member
 
 

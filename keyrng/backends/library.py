@@ -4,14 +4,17 @@ import ctypes
 import functools
 import importlib.util
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import jax
+import jaxlib
 import numpy as np
 
 from keyrng._arguments import require_choice
-from keyrng.backends.stamp import is_current
+from keyrng._jax_internals.handlers import register_cpu_handler
+from keyrng.backends.stamp import IS_CHECKOUT, is_current
 
 TARGET = "keyrng_draw"
 ISAS = ("avx512", "avx2", "baseline")
@@ -19,9 +22,11 @@ ISAS = ("avx512", "avx2", "baseline")
 
 ISA_CAP = os.environ.get("KEYRNG_ISA", "").strip().lower() or ISAS[0]
 require_choice(ISA_CAP, "KEYRNG_ISA", ISAS)
+_HUGE_PAGES = os.environ.get("KEYRNG_HUGE_PAGES", "").strip() or "1"
+require_choice(_HUGE_PAGES, "KEYRNG_HUGE_PAGES", ("0", "1"))
 
 REMEDIES = {
-    "cpu": "install GCC or Clang and then reinstall keyrng",
+    "cpu": "install GCC or Clang (on Windows, Clang) and then reinstall keyrng",
     "cuda": "reinstall keyrng with nvcc on the path and `-C cmake.define.KEYRNG_CUDA=ON`",
 }
 """For each platform that can have a library, how to get it."""
@@ -35,6 +40,11 @@ class Library:
     handle: ctypes.CDLL
     isa: str | None = None
 
+    @property
+    def stamp(self) -> str:
+        """The version and the sources that the library was built from."""
+        return _text_from(self.handle.keyrng_stamp)
+
     def has_kernel(self, law: str, dtype: np.dtype) -> bool:
         """Whether a kernel draws the law in this dtype."""
         return self.handle.keyrng_has_kernel(law.encode(), dtype.name.encode())
@@ -46,33 +56,91 @@ class Library:
         return self.isa
 
 
+class _UnusableError(Exception):
+    """Why a library cannot be used, and what to do about it."""
+
+
+def load_library(platform: str) -> Library | None:
+    """The platform's library, ready for use, or None if there is a `problem_with` it."""
+    found = _search(platform)
+    return found if isinstance(found, Library) else None
+
+
+def problem_with(platform: str) -> str | None:
+    """Why the platform has no usable library and how to get one, without a full stop; or None."""
+    found = _search(platform)
+    return found if isinstance(found, str) else None
+
+
 def library_path(platform: str) -> Path | None:
-    """Where the platform's library is installed, if it is."""
+    """Where the platform's usable library is, if it has one."""
+    library = load_library(platform)
+    return library.path if library else None
+
+
+def _installed_paths(platform: str) -> list[Path]:
     spec = importlib.util.find_spec("keyrng_native")
     folders = (spec and spec.submodule_search_locations) or []
-    paths = (Path(folder, f"libkeyrng_{platform}.so") for folder in folders)
-    return next((path for path in paths if path.exists()), None)
+    name = f"libkeyrng_{platform}.{'dll' if sys.platform == 'win32' else 'so'}"
+    return [path for folder in folders if (path := Path(folder, name)).exists()]
 
 
 @functools.cache
-def load_library(platform: str) -> Library | None:
-    """The platform's library, ready for use, or None if it was not built."""
-    path = library_path(platform)
-    if path is None:
-        return None
-    library = Library(path, ctypes.CDLL(str(path)))
-    library.handle.keyrng_has_kernel.restype = ctypes.c_bool
+def _search(platform: str) -> Library | str:
+    """The first library that works, or else what is wrong with the first that was found."""
+    paths, problems = _installed_paths(platform), []
+    # XLA judges a CUDA handler only as the GPU starts, when a refusal would stop JAX itself. The
+    # CPU's library is built from the same headers, so its fate tells in advance.
+    if paths and platform != "cpu" and (problem := problem_with("cpu")):
+        return problem
+    for path in paths:
+        try:
+            return _load(path, platform)
+        except _UnusableError as error:
+            problems.append(f"keyrng's native library {path} {error}")
+    missing = f"keyrng was installed without its native library for {platform}"
+    return problems[0] if problems else f"{missing}; {REMEDIES[platform]}"
+
+
+def _load(path: Path, platform: str) -> Library:
+    reinstall = "run `python tools/rebuild.py`" if IS_CHECKOUT else "reinstall keyrng"
+    try:
+        library = Library(path, handle := ctypes.CDLL(str(path)))
+    except OSError as error:
+        raise _UnusableError(f"cannot be loaded ({error}); {reinstall} on this machine") from None
+    if not (hasattr(handle, "keyrng_stamp") and is_current(library.stamp)):
+        raise _UnusableError(f"was built from other sources than this keyrng's; {reinstall}")
+    try:
+        _register_handlers(handle, platform)
+    except jax.errors.JaxRuntimeError as error:
+        raise _UnusableError(
+            f"is refused by jaxlib {jaxlib.__version__} ({error}); install jaxlib and keyrng of "
+            "about the same date, or build keyrng on this jaxlib with `--no-build-isolation`"
+        ) from None
+
+    handle.keyrng_has_kernel.restype = ctypes.c_bool
     if platform == "cpu":
-        library.handle.keyrng_select_isa.restype = ctypes.c_bool
+        handle.keyrng_select_isa.restype = ctypes.c_bool
         library.select_isa(ISA_CAP)
-    for function in library.handle.keyrng_stamp, library.handle.keyrng_handlers:
-        function.restype = ctypes.c_char_p
-    if not is_current(library.handle.keyrng_stamp().decode()):
-        raise RuntimeError(f"{path} is stale; run `python tools/rebuild.py`")
-    for name in library.handle.keyrng_handlers().decode().split():
-        handler = jax.ffi.pycapsule(getattr(library.handle, name))
-        jax.ffi.register_ffi_target(
-            name, handler, platform="CUDA" if platform == "cuda" else platform
-        )
-        jax.ffi.register_ffi_target_as_batch_partitionable(name)
+        handle.keyrng_allow_huge_pages(ctypes.c_bool(_HUGE_PAGES == "1"))
     return library
+
+
+def _register_handlers(handle: ctypes.CDLL, platform: str) -> None:
+    for name in _text_from(handle.keyrng_handlers).split():
+        handler = jax.ffi.pycapsule(getattr(handle, name))
+        if platform == "cpu":
+            register_cpu_handler(name, handler)
+        else:
+            jax.ffi.register_ffi_target(name, handler, platform="CUDA")
+        jax.ffi.register_ffi_target_as_batch_partitionable(name)
+
+
+def _text_from(function: "ctypes._NamedFuncPointer") -> str:
+    function.restype = ctypes.c_char_p
+    return function().decode()
+
+
+# At import, so that an executable which another process serialised finds its handlers.
+for _platform in REMEDIES:
+    _search(_platform)

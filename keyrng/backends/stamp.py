@@ -1,24 +1,23 @@
 """Tells whether a native library was built from the sources of this keyrng."""
 
-import functools
 import hashlib
 from pathlib import Path
 
 from keyrng._version import __version__
 
 _SOURCES = Path(__file__).parents[2] / "csrc"
+IS_CHECKOUT = (_SOURCES / "call" / "stamp.cc").exists()
+_OWN_SOURCES = _SOURCES if IS_CHECKOUT else None
 
 
-def is_current(stamp: str) -> bool:
-    """Whether a library's stamp names this version and, in a checkout, these C++ sources."""
+def is_current(stamp: str, sources: Path | None = _OWN_SOURCES) -> bool:
+    """Whether a library's stamp names this version and, if given, these C++ sources."""
     version, _, source_hash = stamp.partition(" ")
-    is_checkout = (_SOURCES / "call" / "stamp.cc").exists()
-    return version == __version__ and (not is_checkout or source_hash == _source_hash())
+    return version == __version__ and (sources is None or source_hash == _hash_of(sources))
 
 
-@functools.cache
-def _source_hash() -> str:
+def _hash_of(sources: Path) -> str:
     """The hash that CMakeLists.txt computes."""
-    sources = (path for path in _SOURCES.rglob("*") if path.suffix in (".h", ".cc", ".cu"))
-    hashes = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in sources)
+    paths = (path for path in sources.rglob("*") if path.suffix in (".h", ".cc", ".cu"))
+    hashes = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths)
     return hashlib.sha256(";".join(hashes).encode()).hexdigest()

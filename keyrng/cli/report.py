@@ -7,7 +7,7 @@ import jaxlib
 import numpy as np
 
 import keyrng
-from keyrng.backends.library import ISA_CAP, ISAS, REMEDIES, library_path, load_library
+from keyrng.backends.library import ISA_CAP, ISAS, library_path, load_library, problem_with
 from keyrng.backends.setting import current_backend
 
 
@@ -15,7 +15,7 @@ def describe_cpu() -> str:
     """What serves draws on the CPU."""
     library = load_library("cpu")
     if library is None:
-        return f"jnp, as no native library was built; {REMEDIES['cpu']}"
+        return f"jnp, as {problem_with('cpu')}"
     reason = "the best this processor has" if ISAS[0] == ISA_CAP else f"KEYRNG_ISA={ISA_CAP}"
     return f"native, {library.isa} ({reason}), from {library.path}"
 
@@ -24,7 +24,7 @@ def describe_cuda() -> str:
     """What serves draws on a GPU."""
     path = library_path("cuda")
     if path is None:
-        return f"jnp, as no native library was built; to build it, {REMEDIES['cuda']}"
+        return f"jnp, as {problem_with('cuda')}"
     return f'jnp under "auto"; "native" takes the kernels from {path}'
 
 
