@@ -1,8 +1,8 @@
 """Show which of keyrng/workarounds/ the installed JAX still needs.
 
-Each trick is replaced by its plain form in a draw that depends on it. The table says how many
-values change, and how many times as long the draw then takes to compile and to run. A trick that
-makes no difference on any supported JAX can be retired.
+Each trick is replaced by its plain form in a program that depends on it. The table gives how many
+values change, and the plain form's costs over the trick's. A trick that makes no difference on
+any supported JAX can be retired.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import contextlib
 import re
 import sys
 import time
-import timeit
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest import mock
@@ -20,6 +19,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
+from keyrng.laws.gamma import value_at
+from keyrng.numerics.float_pairs import to_pair
+from keyrng.workarounds import rounding
 
 
 class Probe(NamedTuple):
@@ -32,10 +34,26 @@ def same(x: Any, *_: Any) -> Any:
     return x
 
 
+def units(key: jax.Array) -> jax.Array:
+    return keyrng.uniform(key, (2**12,))
+
+
+def count_with_constants(key: jax.Array) -> list[jax.Array]:
+    trials = keyrng.randint(key, (2**12,), 2**30, 2**31 - 1)
+    return [
+        keyrng.binomial(key, trials, 0.7000001, dtype="int32"),
+        keyrng.binomial(key, 2**31 - 5, units(key), dtype="int32"),
+    ]
+
+
+def rare_successes(key: jax.Array) -> jax.Array:
+    return keyrng.binomial(keyrng.split(key)[0], 10**8, 3e-8 * (1 + units(key)))
+
+
 def chain_of_splits(key: jax.Array) -> jax.Array:
-    for _ in range(5):
+    for _ in range(7):
         key, _ = keyrng.split(key)
-    return keyrng.normal(key, (2**16,))
+    return keyrng.bits(key, (2**12,))
 
 
 def gamma_gradient(key: jax.Array) -> jax.Array:
@@ -43,7 +61,7 @@ def gamma_gradient(key: jax.Array) -> jax.Array:
 
 
 def accelerated_uniform(key: jax.Array) -> jax.Array:
-    return jax.random.uniform(key, (2**22,))
+    return jax.random.uniform(key, (2**16,))
 
 
 def plain_normal_u(integer: jax.Array, step: float) -> jax.Array:
@@ -67,32 +85,28 @@ PROBES = {
         lambda key: [keyrng.key_data(leaf) for leaf in keyrng.split_like(key, [0] * 50)],
     ),
     "buffer_dtype_for_bits": Probe(lambda width, size: f"uint{width}", accelerated_uniform),
-    "without_regrouping": Probe(
-        same, lambda key: keyrng.binomial(key, 2**31 - 5, 0.7000001, (2**12,), "int32")
-    ),
-    "uncancelled": Probe(
-        same, lambda key: keyrng.binomial(key, 10**8, 3e-8 + 0 * keyrng.uniform(key), (2**12,))
-    ),
+    "without_regrouping": Probe(same, count_with_constants),
+    "uncancelled": Probe(same, rare_successes),
     "sum_where": Probe(
         lambda condition, a, b, otherwise: jnp.where(condition, a + b, otherwise),
-        lambda key: keyrng.gamma(key, 1e7, (2**12,)),
+        lambda key: value_at(jnp.float32(1e7), 1e-4 * units(key)),
     ),
     "scaled_integer": Probe(plain_normal_u, lambda key: keyrng.normal(key, (2**12,)), x64=True),
     "rounded_to_float32": Probe(
         lambda x: x.astype(np.float32).astype(np.float64),
-        lambda key: keyrng.poisson(key, 1e12 * keyrng.uniform(key, (2**12,))),
+        lambda key: to_pair(units(key)),
         x64=True,
     ),
     "widened_exactly": Probe(
         lambda x, work: x.astype(work),
         lambda key: [
-            keyrng.uniform(key, None, dtype, keyrng.uniform(key, (2**12,)), 1.0)
+            rounding.widened_exactly(units(key).astype(dtype), np.dtype(np.float32))
             for dtype in ("bfloat16", "float16")
         ],
     ),
     "divide_by_shared": Probe(
         lambda x, divisor: x / divisor,
-        lambda key: keyrng.choice(key, 99, (2**12,), p=3e38 * keyrng.uniform(key, (99,))),
+        lambda key: rounding.divide_by_shared(3e38 * units(key), 3e38 * units(key).max()),
     ),
 }
 
@@ -106,34 +120,38 @@ def replaced(name: str, plain: Callable[..., Any]) -> Iterator[None]:
         yield
 
 
-def measure(probe: Probe) -> tuple[np.ndarray, float, float]:
-    """The values, and the seconds to compile and to run."""
+def measure(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and the program's time to compile, kernels, operations and scratch memory."""
     jax.clear_caches()
     is_accelerated = probe.draw is accelerated_uniform
     keyrng.accelerate(is_accelerated)
     with keyrng.backend("auto" if is_accelerated else "jnp"), jax.enable_x64(probe.x64):
         key = keyrng.key(0)
-        lowered = jax.jit(probe.draw).lower(key)
-        began = time.perf_counter()
+        lowered, began = jax.jit(probe.draw).lower(key), time.process_time()
         compiled = lowered.compile()
-        compiling = time.perf_counter() - began
-        running = min(timeit.repeat(lambda: jax.block_until_ready(compiled(key)), number=1))
+        compiling = time.process_time() - began
         leaves = jax.tree.leaves(compiled(key))
-    return np.concatenate([np.ravel(leaf).astype(float) for leaf in leaves]), compiling, running
+    costs = [
+        compiling,
+        compiled.as_text().count(" fusion("),
+        compiled.cost_analysis()["flops"],
+        compiled.memory_analysis().temp_size_in_bytes + 1,
+    ]
+    return np.concatenate([np.ravel(leaf).astype(float) for leaf in leaves]), np.array(costs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="run the matching rows only")
     pattern = parser.parse_args().only
-    print(f"JAX {jax.__version__}, without: {'changed':>12} {'compiling':>10} {'running':>10}")
+    print(f"JAX {jax.__version__:<20}  changed  compiling  kernels  operations  scratch")
     for name, probe in PROBES.items():
         if re.search(pattern, name):
-            values, compiling, running = measure(probe)
+            values, costs = measure(probe)
             with replaced(name, probe.plain):
-                plain_values, plain_compiling, plain_running = measure(probe)
+                plain_values, plain_costs = measure(probe)
             changed = np.count_nonzero(values != plain_values)
-            ratios = f"{plain_compiling / compiling:>9.1f}x {plain_running / running:>9.1f}x"
+            ratios = "{:>9.2f}x {:>7.2f}x {:>10.2f}x {:>7.2f}x".format(*plain_costs / costs)
             print(f"{name:<24} {changed:>8} {ratios}", flush=True)
 
 

@@ -10,28 +10,48 @@ from jax import lax
 
 
 def computed_once(values: Any) -> Any:
-    """The values, stored before any consumer reads them."""
+    """The values, stored before any consumer reads them.
+
+    XLA would otherwise repeat the generator in each consumer: a subkey for every element, and each
+    link of a chain of splits in all later ones. Needed on JAX 0.12.2; on a CPU, 0.10.2 ignores it.
+    """
     return lax.optimization_barrier(values)
 
 
 def gathered_in_place(values: jax.Array) -> jax.Array:
-    """The values, through a gather of each from its own place, which XLA never repeats."""
+    """The values, through a gather of each from its own place, which XLA never repeats.
+
+    It does the work of `computed_once` for a small draw, where XLA fuses across a barrier. Needed
+    on JAX 0.10.2, and not on 0.12.2.
+    """
     positions = lax.iota(np.uint32, values.size).reshape(values.shape)
     return values.ravel().at[positions].get(mode="promise_in_bounds")
 
 
 def in_own_branch(is_needed: jax.Array, work: Callable[[], Any], instead: Callable[[], Any]) -> Any:
-    """The result of `work`, or that of `instead` if no element needs it."""
+    """The result of `work`, or that of `instead` if no element needs it.
+
+    Besides saving time, a branch keeps XLA from copying the generator into each fused consumer.
+    That is needed on JAX 0.10.2, and not on 0.12.2.
+    """
     return lax.cond(is_needed, work, instead)
 
 
 def tied_to_loop(key: Sequence[jax.Array], counter: jax.Array) -> list[jax.Array]:
-    """A key's words, made to seem to depend on a loop's counter, which must be below 2**31."""
+    """A key's words, made to seem to depend on a loop's counter, which must be below 2**31.
+
+    XLA would otherwise hoist each step of the key schedule out of the loop, as a kernel of its own,
+    which slows compiling. Needed on JAX 0.10.2 and 0.12.2.
+    """
     return [word ^ (counter >> 31) for word in key]
 
 
 def stack_by_selection(words: Sequence[jax.Array]) -> jax.Array:
-    """`jnp.stack` along a new last axis, as a choice among the words by position."""
+    """`jnp.stack` along a new last axis, as a choice among the words by position.
+
+    A concatenation of the generator's words takes about half as long again to compile. Needed on
+    JAX 0.10.2 and 0.12.2.
+    """
     position = lax.broadcasted_iota(np.uint32, (1,) * words[0].ndim + (len(words),), words[0].ndim)
     stacked = words[0][..., None]
     for i, word in enumerate(words[1:], 1):
@@ -40,17 +60,29 @@ def stack_by_selection(words: Sequence[jax.Array]) -> jax.Array:
 
 
 def per_element(parameter: jax.Array, is_unused: jax.Array, stand_in: float) -> jax.Array:
-    """A copy of the parameter for each element, with a harmless stand-in where it is unused."""
+    """A copy of the parameter for each element, with a harmless stand-in where it is unused.
+
+    With a shared parameter, each term of a series in it would compile to a kernel of its own.
+    Needed on JAX 0.10.2 and 0.12.2.
+    """
     return jnp.where(is_unused, stand_in, parameter)
 
 
 def row_at_hidden_index(table: jax.Array, corner: jax.Array) -> jax.Array:
-    """The row of a matrix that starts at `corner`, which is (row, 0)."""
+    """The row of a matrix that starts at `corner`, which is (row, 0).
+
+    XLA compiles a kernel for each slice whose start it can see. This gather is one kernel for all
+    rows. Needed on JAX 0.10.2 and 0.12.2.
+    """
     axes = lax.GatherDimensionNumbers((0,), collapsed_slice_dims=(0,), start_index_map=(0, 1))
     start, size = lax.optimization_barrier(corner), (1, table.shape[1])
     return lax.gather(table, start, axes, size, mode="promise_in_bounds")
 
 
 def buffer_dtype_for_bits(bit_width: int, size: int) -> str:
-    """The dtype in which to draw bits that `jax.random` will go on to convert."""
+    """The dtype in which to draw bits that `jax.random` will go on to convert.
+
+    Most words become float32 values, which XLA makes in place only in a buffer of that dtype.
+    Needed on JAX 0.10.2 and 0.12.2.
+    """
     return "float32" if bit_width == 32 and size > 4096 else f"uint{bit_width}"
