@@ -1,15 +1,22 @@
 """Arguments as users give them, checked and turned into operands for the bridge."""
 
 import dataclasses
-import operator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from keyrng._arguments import as_dtype, as_floats, as_real, is_traced
+from keyrng._arguments import (
+    SMALL_FLOATS,
+    SMALL_INTEGERS,
+    as_exact_dtype,
+    as_floats,
+    as_integer,
+    as_real,
+    is_traced,
+)
+from keyrng.numerics.wide import to_wide
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT_TYPES = (FLOAT32, np.dtype(np.float64))
@@ -36,9 +43,9 @@ class Seed:
         return from_words(self.words)
 
 
-def to_words(value: int) -> tuple[int, int]:
-    """The low and high 32-bit words of `value` mod 2**64."""
-    return value % 2**32, (value >> 32) % 2**32
+def to_words(value: int | jax.Array) -> Any:
+    """The words of `to_wide`, low first, which is how stored seeds and keys hold them."""
+    return to_wide(value)[::-1].copy()
 
 
 def from_words(words: Any) -> int:
@@ -52,16 +59,13 @@ def signed(value: int) -> int:
     return (value + 2**63) % 2**64 - 2**63
 
 
-def as_integer(value: Any, name: str, lowest: int, highest: int) -> int:
+def as_known_integer(value: Any, name: str, lowest: int, highest: int) -> int:
     """Check an integer that is known at trace time."""
     if is_traced(value):
         raise TypeError(f"{name} must be known at trace time; make it a static argument of jit")
-    try:
-        number = operator.index(value)
-    except TypeError:
-        number = None
-    if number is None or isinstance(value, bool):
+    if isinstance(value, bool):
         raise TypeError(f"{name} must be one integer, got {value!r}")
+    number = int(as_integer(value, name, "one integer"))
     if not lowest <= number <= highest:
         raise ValueError(f"{name} must be from {lowest} to {highest}, got {number}")
     return number
@@ -73,16 +77,11 @@ def as_seed(value: Any, name: str, lowest: int = -(2**63), highest: int = 2**64 
         require_single(value.words, (2,), name)
         return value
     if not is_traced(value):
-        words = np.array(to_words(as_integer(value, name, lowest, highest)), np.uint32)
+        words = to_words(as_known_integer(value, name, lowest, highest))
         words.setflags(write=False)
         return Seed(words)
     require_single(value, (), name)
-    if not jnp.issubdtype(value.dtype, jnp.integer):
-        raise TypeError(f"{name} must be an integer, got dtype {value.dtype}")
-    if value.dtype.itemsize == 8:
-        return Seed(lax.bitcast_convert_type(value, np.uint32))
-    sign_extension = jnp.where(value < 0, np.uint32(2**32 - 1), np.uint32(0))
-    return Seed(jnp.stack([value.astype(np.uint32), sign_extension]))
+    return Seed(to_words(as_integer(value, name)))
 
 
 def as_count(value: Any, name: str) -> Seed:
@@ -92,7 +91,7 @@ def as_count(value: Any, name: str) -> Seed:
 
 def read_count(words: Any, name: str) -> int:
     """The value of a count, which could not be checked earlier if it was traced."""
-    return as_integer(signed(from_words(words)), name, 0, 2**63 - 1)
+    return as_known_integer(signed(from_words(words)), name, 0, 2**63 - 1)
 
 
 def as_scalar(value: Any, name: str, dtype: np.dtype = FLOAT32) -> Any:
@@ -109,16 +108,19 @@ def as_scalar(value: Any, name: str, dtype: np.dtype = FLOAT32) -> Any:
 
 def as_tensor(value: Any, name: str) -> Any:
     """Check an operator's input. Python numbers and lists count as float32, traced or not."""
+    own_dtype = getattr(value, "dtype", None)
+    if isinstance(own_dtype, np.dtype) and own_dtype in SMALL_FLOATS + SMALL_INTEGERS:
+        raise TypeError(f"{name} has dtype {own_dtype}, which has no known stream; cast it first")
     array = as_real(value, name)
     is_python_number = getattr(value, "weak_type", False) and array.ndim == 0
-    has_own_dtype = hasattr(value, "dtype") and not is_python_number
+    has_own_dtype = own_dtype is not None and not is_python_number
     return array if has_own_dtype else as_floats(array, name, FLOAT32)
 
 
 def inherited_dtype(array: Any, name: str, allowed: tuple[np.dtype, ...]) -> np.dtype:
     """Check the dtype of an input that passes it on to the output."""
     try:
-        return as_dtype(array.dtype, allowed, FLOAT32)
+        return as_exact_dtype(array.dtype, allowed, FLOAT32)
     except (TypeError, ValueError) as error:
         raise type(error)(f"the output takes the dtype of {name}, but {error}") from None
 

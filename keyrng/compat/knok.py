@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng._arguments import ShapeLike, as_dtype, as_shape
+from keyrng._arguments import ShapeLike, as_exact_dtype, as_shape
 from keyrng.compat._bridge import (
     Layout,
     check_early,
@@ -27,7 +27,7 @@ from keyrng.compat._inputs import (
     FLOAT_TYPES,
     INDEX_TYPES,
     Seed,
-    as_integer,
+    as_known_integer,
     as_scalar,
     as_seed,
     from_words,
@@ -67,7 +67,7 @@ def uniform(
 
     A value that would reach `high` becomes the float just below it, even if that is below `low`.
     """
-    dtype = as_dtype(dtype, FLOAT_TYPES, FLOAT32)
+    dtype = as_exact_dtype(dtype, FLOAT_TYPES, FLOAT32)
     bounds = as_scalar(low, "low", dtype), as_scalar(high, "high", dtype)
     outputs = _outputs(key, shape, dtype)
     values, words = draw_on_host(_fill_uniform, outputs, key, to_interval, bounds)
@@ -82,7 +82,7 @@ def randint(
     Both bounds must fit `dtype`. Values have knok's modulo bias, and if `low > high` the range
     wraps around through the ends of `dtype`.
     """
-    dtype = as_dtype(dtype, INDEX_TYPES, np.int32)
+    dtype = as_exact_dtype(dtype, INDEX_TYPES, np.int32)
     limits = np.iinfo(dtype).min, np.iinfo(dtype).max
     bounds = as_seed(low, "low", *limits), as_seed(high, "high", *limits)
     check_early(_check_bounds, *bounds)
@@ -118,7 +118,7 @@ def _fill_uniform(out: np.ndarray, next_key: np.ndarray, key: Key, low: Any, hig
 def _fill_randint(out: np.ndarray, next_key: np.ndarray, key: Key, low: Seed, high: Seed) -> None:
     _check_bounds(low, high)
     first, last = (
-        as_integer(signed(int(bound)), name, np.iinfo(out.dtype).min, np.iinfo(out.dtype).max)
+        as_known_integer(signed(int(bound)), name, np.iinfo(out.dtype).min, np.iinfo(out.dtype).max)
         for name, bound in (("low", low), ("high", high))
     )
     span = (last - first) % 2 ** (8 * out.itemsize)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng._arguments import FLOATS, INTEGERS, ShapeLike, as_dtype, as_shape, require_choice
+from keyrng._arguments import FLOATS, INTEGERS, ShapeLike, as_exact_dtype, as_shape, require_choice
 from keyrng.compat._bridge import Layout, on_host
 from keyrng.compat._inputs import FLOAT32, Seed, as_seed
 
@@ -39,7 +39,9 @@ def generate(
     """
     require_choice(mode, "mode", ("legacy", "random"))
     require_choice(generator, "generator", tuple(_GENERATORS))
-    output = Layout(as_shape(shape), as_dtype(dtype, (*FLOATS, *INTEGERS, np.dtype(bool)), FLOAT32))
+    output = Layout(
+        as_shape(shape), as_exact_dtype(dtype, (*FLOATS, *INTEGERS, np.dtype(bool)), FLOAT32)
+    )
     (values,) = on_host(_Fill(_GENERATORS[generator], mode), [output], as_seed(seed, "seed"))
     return values
 

@@ -27,9 +27,9 @@ from keyrng.compat._bridge import (
     to_interval,
     words_layout,
 )
-from keyrng.compat._engines import MODULUS, Engine, Lehmer
 from keyrng.compat._inputs import FLOAT32, Seed, as_scalar, as_seed, require_type, to_words
-from keyrng.compat._stdlib import Library
+from keyrng.compat.ort._engines import MODULUS, Engine, Lehmer
+from keyrng.compat.ort._stdlib import Library
 
 __all__ = ["Options", "combine_seed", "normal", "normal_like", "uniform", "uniform_like"]
 
@@ -248,7 +248,7 @@ def _philox_words(key: int, start: int, count: int) -> np.ndarray:
     blocks = np.arange(start // 4, (start + count + 3) // 4, dtype=np.uint64)
     c0, c1 = _halves(blocks)
     c2 = c3 = np.zeros_like(c0)
-    round_key = np.array(to_words(key), np.uint32)
+    round_key = to_words(key)
     for _ in range(10):
         low0, high0 = _halves(c0.astype(np.uint64) * _PHILOX_MULTIPLIERS[0])
         low1, high1 = _halves(c2.astype(np.uint64) * _PHILOX_MULTIPLIERS[1])

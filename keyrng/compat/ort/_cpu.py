@@ -1,28 +1,17 @@
 """ONNX Runtime's CPU kernels in NumPy. Each fills its outputs, the engine's next state last."""
 
 import contextlib
-import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from keyrng._arguments import working_dtype
 from keyrng.compat._bridge import chunks
-from keyrng.compat._engines import Engine
 from keyrng.compat._inputs import FLOAT32, Seed, read_count
-from keyrng.compat._stdlib import LIBRARIES, LINUX, Library
-
-if TYPE_CHECKING:
-    from keyrng.compat.ort import Key
-
-
-def check_seed(key: "Key", seed: Any) -> None:
-    if key.stdlib != LINUX and not -1 < np.float32(seed) < 2**32:
-        raise ValueError(
-            f"seed must be from 0 to below 2**32 as a float32 with stdlib={key.stdlib!r}, got "
-            f"{seed}: C++ leaves other conversions undefined, and only Linux's is established"
-        )
+from keyrng.compat.ort._engines import Engine
+from keyrng.compat.ort._keys import Key
+from keyrng.compat.ort._stdlib import LIBRARIES, LINUX, Library
 
 
 def check_bounds(low: Any, high: Any) -> None:
@@ -40,32 +29,19 @@ def check_ratio(ratio: Any) -> None:
         raise ValueError(f"ratio must be from 0 to below 1 as a float32, got {ratio}")
 
 
-def seed_from_attribute(state: np.ndarray, key: "Key", seed: Any) -> None:
-    check_seed(key, seed)
-    attribute = float(np.float32(seed))
-    # x86-64 converts through an int64, whose low word is 0 after an overflow or a NaN.
-    engine_seed = math.trunc(attribute) % 2**32 if abs(attribute) < 2**63 else 0
-    state[:] = LIBRARIES[key.stdlib].engine_type.seeded_state(engine_seed)
-
-
-def seed_from_index(state: np.ndarray, key: "Key", global_seed: Seed, node_index: Seed) -> None:
-    engine_seed = (int(global_seed) + read_count(node_index.words, "node_index")) % 2**32
-    state[:] = LIBRARIES[key.stdlib].engine_type.seeded_state(engine_seed)
-
-
-def fill_uniform(out: np.ndarray, state: np.ndarray, key: "Key", low: Any, high: Any) -> None:
+def fill_uniform(out: np.ndarray, state: np.ndarray, key: Key, low: Any, high: Any) -> None:
     check_bounds(low, high)
     with _running(key, state) as (library, engine):
         library.fill_uniform(out, engine, *_attributes(out, low, high))
 
 
-def fill_normal(out: np.ndarray, state: np.ndarray, key: "Key", mean: Any, scale: Any) -> None:
+def fill_normal(out: np.ndarray, state: np.ndarray, key: Key, mean: Any, scale: Any) -> None:
     check_scale(scale)
     with _running(key, state) as (library, engine):
         library.fill_normal(out, engine, *_attributes(out, mean, scale))
 
 
-def fill_bernoulli(out: np.ndarray, state: np.ndarray, key: "Key", p: np.ndarray) -> None:
+def fill_bernoulli(out: np.ndarray, state: np.ndarray, key: Key, p: np.ndarray) -> None:
     p = p.reshape(-1)
     with _running(key, state) as (library, engine):
         for start, part in chunks(out):
@@ -73,7 +49,7 @@ def fill_bernoulli(out: np.ndarray, state: np.ndarray, key: "Key", p: np.ndarray
             part[:] = unit > p[start : start + part.size]
 
 
-def fill_multinomial(out: np.ndarray, state: np.ndarray, key: "Key", logits: np.ndarray) -> None:
+def fill_multinomial(out: np.ndarray, state: np.ndarray, key: Key, logits: np.ndarray) -> None:
     rows, classes = logits.shape
     sums = _running_weights(logits)
     with _running(key, state) as (library, engine):
@@ -100,7 +76,7 @@ def fill_dropout(
 
 
 @contextlib.contextmanager
-def _running(key: "Key", next_state: np.ndarray) -> Iterator[tuple[Library, Engine]]:
+def _running(key: Key, next_state: np.ndarray) -> Iterator[tuple[Library, Engine]]:
     """Resume a key's engine, and afterwards record where it stopped."""
     library = LIBRARIES[key.stdlib]
     if not library.engine_type.is_reachable(key.state):  # the polar method might never end

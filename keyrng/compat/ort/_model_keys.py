@@ -1,0 +1,83 @@
+"""The keys of all the random nodes in a model."""
+
+import os
+from typing import TYPE_CHECKING
+
+from jax.typing import ArrayLike
+
+from keyrng._arguments import (
+    require_choice,
+)
+from keyrng.compat._inputs import (
+    Seed,
+    as_seed,
+)
+from keyrng.compat.ort._keys import Key, key
+from keyrng.compat.ort._stdlib import LIBRARIES, LINUX
+
+if TYPE_CHECKING:
+    import onnx
+
+    from keyrng.compat.ort._onnx_graph import RandomNode
+
+
+def model_keys(
+    model: "str | os.PathLike[str] | onnx.ModelProto",
+    global_seed: ArrayLike | Seed | None = None,
+    *,
+    stdlib: str = LINUX,
+    optimized: bool = True,
+    skip_unknown: bool = False,
+) -> dict[str, Key | Seed]:
+    """Find the key of every random node in a model, by the name of its output.
+
+    Subgraphs and functions are searched too; external weights are never read. A `Dropout` node
+    that may train gets the seed to give to `dropout`. This needs the `onnx` package.
+
+    Args:
+        model: The path of an ONNX file, or a `ModelProto`.
+        global_seed: The value given to `onnxruntime.set_seed` before the session was made. Nodes
+            without a `seed` attribute need it.
+        stdlib: As for `key`.
+        optimized: Whether the session optimises the graph, as it does by default. Pass `False`
+            for `ORT_DISABLE_ALL`, under which more nodes can be numbered.
+        skip_unknown: Leave out the nodes whose stream cannot be known, instead of raising.
+
+    Raises:
+        ValueError: If a node's stream cannot be known. The message names each such node and why.
+    """
+    from keyrng.compat.ort import _onnx_graph  # imports the optional `onnx`
+
+    require_choice(stdlib, "stdlib", tuple(LIBRARIES))
+    if global_seed is not None:
+        global_seed = as_seed(global_seed, "global_seed")
+    keys: dict[str, Key | Seed] = {}
+    unknown = []
+    for name, node in _onnx_graph.random_nodes(_onnx_graph.load(model), optimized).items():
+        try:
+            keys[name] = _node_key(node, global_seed, stdlib)
+        except ValueError as reason:
+            unknown.append(f"\n  {name!r} ({node.op_type}): {reason}")
+    if unknown and not skip_unknown:
+        raise ValueError(
+            "cannot know the stream of these nodes (skip_unknown=True leaves them out):"
+            f"{''.join(unknown)}"
+        )
+    return keys
+
+
+def _node_key(node: "RandomNode", global_seed: Seed | None, stdlib: str) -> Key | Seed:
+    if node.obstacle:
+        raise ValueError(node.obstacle)
+    if node.op_type == "Dropout":
+        if stdlib != LINUX:
+            raise ValueError(f"how Dropout is seeded is only established for {LINUX}")
+        return as_seed(node.seed, "seed")
+    if node.seed is not None:
+        return key(node.seed, stdlib=stdlib)
+    if global_seed is None:
+        raise ValueError(
+            "it has no seed attribute; call onnxruntime.set_seed before making the session, "
+            "and pass the same value as global_seed"
+        )
+    return key(global_seed=global_seed, node_index=node.index, stdlib=stdlib)
