@@ -1,99 +1,58 @@
-"""Serves `jax.random`'s own ThreeFry primitives with keyrng's kernels, on request."""
+"""Makes programs that were written for `jax.random` run on keyrng, on request."""
 
-import functools
-import math
-from collections.abc import Callable
-from typing import Any
+import threading
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jax.extend.core import Primitive, primitives
 
-from keyrng._arguments import Shape
-from keyrng._jax_internals.lowering import (
-    is_export,
-    lower_fun,
-    lowering_rules,
-    register_lowering,
-)
-from keyrng.backends.primitive import lower_plainly
-from keyrng.generators import THREEFRY
-from keyrng.laws.integers import BITS, BLOCK
-from keyrng.source import Source, generator_of
-from keyrng.workarounds.fusion import buffer_dtype_for_bits
+from keyrng.acceleration import bindings, same_values
+
+_lock = threading.Lock()
+_state = (False, False)
+"""Whether keyrng serves JAX's bits, and whether it serves JAX's samplers."""
 
 
-def _from_the_start(words: jax.Array) -> Source:
-    return Source(THREEFRY, words, np.zeros((1,) * (words.ndim - 1) + (2,), np.uint32))
+def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
+    """Make `jax.random` itself run on keyrng, in your code and inside libraries.
 
+    Plain `accelerate()` computes JAX's ThreeFry bits with keyrng's CPU kernels, and every draw
+    stays bit-identical. `samplers=True` also puts keyrng's samplers behind `jax.random`, which is
+    much faster for `gamma`, `poisson` and the like. Draws then follow the same distributions with
+    other values. Keys, bits, arguments, shapes and dtypes stay JAX's, and a call that keyrng cannot
+    serve goes to JAX's own function.
 
-def _bits(words: jax.Array, *, bit_width: int, shape: Shape) -> jax.Array:
-    dtype = buffer_dtype_for_bits(bit_width, math.prod(shape))
-    return _from_the_start(words).draw(BITS, tuple(shape), dtype).view(f"uint{bit_width}")
+    The setting holds for the whole process, until the next call. Functions that were jitted earlier
+    follow it. A sampler that you imported by name beforehand stays JAX's, so call this first.
 
+    Args:
+        enabled: False restores JAX as it was.
+        samplers: Whether to replace the samplers too, and so change their values.
 
-def _split(words: jax.Array, *, shape: Shape) -> jax.Array:
-    return _from_the_start(words).draw(BLOCK, tuple(shape), np.uint32)
-
-
-def _fold_in(words: jax.Array, data: jax.Array) -> jax.Array:
-    counters = jnp.stack([jnp.zeros_like(data), data], axis=-1).astype(np.uint32)
-    rank = max(words.ndim, counters.ndim)
-    source = Source(THREEFRY, *(lax.broadcast_to_rank(x, rank) for x in (words, counters)))
-    return source.draw(BLOCK, (), np.uint32)
-
-
-# For each primitive, the function that serves it and the parameters that the function takes.
-_SERVED: dict[Primitive, tuple[Callable[..., jax.Array], set[str]]] = {
-    primitives.random_bits_p: (_bits, {"bit_width", "shape"}),
-    primitives.random_split_p: (_split, {"shape"}),
-    primitives.random_fold_in_p: (_fold_in, set()),
-}
-_displaced: dict[Primitive, Any] = {}
-"""While acceleration is on, the CPU rule that each primitive had before, if any."""
-
-
-def _is_harmless(name: str, value: Any) -> bool:
-    """Whether a parameter of a later JAX leaves the values as they are. An unknown one may not."""
-    # The result's type carries the sharding too.
-    return name == "out_sharding" or (name, value) == ("num_streams", 1)
-
-
-def _lower(primitive: Primitive, ctx: Any, *operands: Any, **parameters: Any) -> Any:
-    serve, names = _SERVED[primitive]
-    if (
-        generator_of(ctx.avals_in[0]) is THREEFRY
-        and jax.threefry_partitionable.value
-        and not is_export(ctx)
-        and names <= parameters.keys()
-        and all(name in names or _is_harmless(name, value) for name, value in parameters.items())
-    ):
-        function = functools.partial(serve, **{name: parameters[name] for name in names})
-        return lower_plainly(lower_fun(function, False), ctx, *operands)
-    original = _displaced.get(primitive) or lowering_rules(None)[primitive]
-    return original.rule(ctx, *operands, **parameters)
-
-
-def accelerate(enabled: bool = True) -> None:
-    """Make `jax.random` itself run on keyrng's ThreeFry kernels on the CPU, with the same results.
-
-    It holds for the whole process, until `accelerate(False)`. A change clears JAX's caches, so
-    functions that were jitted earlier follow it; ahead-of-time executables stay as compiled. Other
-    key types and platforms, the non-partitionable layout and exports are left to JAX.
+    Examples:
+        >>> key = jax.random.key(0)
+        >>> keyrng.accelerate(samplers=True)
+        >>> bool(jax.random.gamma(key, 2.5) == keyrng.gamma(key, 2.5))
+        True
+        >>> keyrng.accelerate(False)
     """
-    if not isinstance(enabled, int | np.bool_):
-        raise TypeError(f"enabled must be True or False, got {enabled!r}")
-    if bool(enabled) == bool(_displaced):
-        return
-    rules = lowering_rules("cpu")
-    for primitive in _SERVED:
-        if enabled:
-            _displaced[primitive] = rules.get(primitive)
-            register_lowering(primitive, functools.partial(_lower, primitive), "cpu")
-        elif original := _displaced.pop(primitive):
-            rules[primitive] = original
-        else:
-            del rules[primitive]
-    jax.clear_caches()
+    global _state
+    for name, value in ("enabled", enabled), ("samplers", samplers):
+        if not isinstance(value, int | np.bool_):
+            raise TypeError(f"{name} must be True or False, got {value!r}")
+    wanted = bool(enabled), bool(enabled and samplers)
+    with _lock:
+        if wanted != _state:
+            same_values.switch(wanted[0])
+            bindings.switch(wanted[1])
+            _state = wanted
+            jax.clear_caches()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext keyrng`, which is `accelerate(samplers=True)`."""
+    accelerate(samplers=True)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%unload_ext keyrng`, which is `accelerate(False)`."""
+    accelerate(False)

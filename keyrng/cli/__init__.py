@@ -2,7 +2,7 @@
 
 import argparse
 
-from keyrng.cli import stream
+from keyrng.cli import run, stream
 from keyrng.cli.report import report
 
 
@@ -14,6 +14,7 @@ def main() -> None:
     )
     parser.set_defaults(run=lambda options: report())
     commands = parser.add_subparsers(title="commands")
-    stream.add_command(commands)
+    for command in run, stream:
+        command.add_command(commands)
     options = parser.parse_args()
     options.run(options)

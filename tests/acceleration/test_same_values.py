@@ -10,43 +10,10 @@ from jax.extend.core import primitives
 from jax.sharding import AxisType, NamedSharding
 
 import keyrng
-from keyrng import acceleration
+from keyrng.acceleration import same_values
+from tests.acceleration.calls import CALLS, SHAPE
 from tests.support import assert_same, host, jax_samplers, run_python
 
-SHAPE = (3, 50)
-PLAIN = (
-    "bits cauchy exponential gumbel laplace logistic lognormal maxwell normal rademacher uniform"
-)
-CALLS = {
-    **{name: {} for name in PLAIN.split()},
-    "ball": {"d": 2},
-    "bernoulli": {"p": 0.3},
-    "beta": {"a": 2.0, "b": 0.5},
-    "binomial": {"n": 50, "p": 0.3},
-    "categorical": {"logits": np.float32([0, 1, 2])},
-    "chisquare": {"df": 3.0},
-    "choice": {"a": 500, "replace": False},
-    "dirichlet": {"alpha": np.float32([1, 2])},
-    "double_sided_maxwell": {"loc": 0.0, "scale": 1.0},
-    "f": {"dfnum": 3.0, "dfden": 4.0},
-    "gamma": {"a": 2.5},
-    "generalized_normal": {"p": 1.5},
-    "geometric": {"p": 0.3},
-    "loggamma": {"a": 0.1},
-    "multinomial": {"n": 9.0, "p": np.full(50, 0.02, np.float32)},
-    "multivariate_normal": {"mean": np.zeros(2, np.float32), "cov": np.eye(2, dtype=np.float32)},
-    "orthogonal": {"n": 2},
-    "pareto": {"b": 3.0},
-    "permutation": {"x": 500},
-    "poisson": {"lam": 20.0},
-    "randint": {"minval": 0, "maxval": 1000},
-    "rayleigh": {"scale": 2.0},
-    "t": {"df": 4.0},
-    "triangular": {"left": 0.0, "mode": 1.0, "right": 3.0},
-    "truncated_normal": {"lower": -1.0, "upper": 2.0},
-    "wald": {"mean": 1.5},
-    "weibull_min": {"scale": 1.0, "concentration": 2.0},
-}
 GAMMA_RELATIVES = {
     "ball",
     "beta",
@@ -57,12 +24,6 @@ GAMMA_RELATIVES = {
     "loggamma",
     "t",
 }
-
-
-@pytest.fixture(autouse=True)
-def switched_off_afterwards():
-    yield
-    keyrng.accelerate(False)
 
 
 def uses_kernel(function, *arguments):
@@ -158,7 +119,7 @@ def test_what_it_cannot_serve_is_left_to_jax():
 
 def test_an_unknown_parameter_is_left_to_jax(monkeypatch):
     # As if `shape` had come with a JAX that keyrng has not seen.
-    monkeypatch.setitem(acceleration._SERVED, primitives.random_bits_p, (None, {"bit_width"}))
+    monkeypatch.setitem(same_values._SERVED, primitives.random_bits_p, (None, {"bit_width"}))
     on_and_off(lambda: normal(jax.random.key(0)))
     assert not uses_kernel(normal, jax.random.key(0))
 
@@ -184,3 +145,5 @@ def test_sharded_programs_stay_sharded(kind):
 def test_bad_input():
     with pytest.raises(TypeError, match="enabled must be True or False"):
         keyrng.accelerate("off")
+    with pytest.raises(TypeError, match="samplers must be True or False"):
+        keyrng.accelerate(samplers=["gamma"])

@@ -1,0 +1,46 @@
+"""How JAX reaches its own samplers, and what they know of their surroundings."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax._src import random as private_random
+from jax._src.lax import lax
+from jax._src.nn import initializers
+
+SAMPLER_MODULES = (jax.random, private_random)
+"""Where callers look samplers up. The second serves `jax.nn.initializers`. JAX's samplers call each
+other through neither, so they stay intact when these are changed."""
+
+_scaled_normal = getattr(initializers, "_scaled_normal", None)
+
+
+def initialize_with(normal: Callable[..., jax.Array] | None) -> None:
+    """Make `jax.nn.initializers` draw normals with this function, or with None as JAX does.
+
+    JAX 0.12 makes them from `uniform`, which leaves half precision biased and without tails.
+    """
+
+    def scaled(key: Any, shape: Any, dtype: Any, scale: Any, out_sharding: Any = None) -> jax.Array:
+        assert normal is not None
+        return normal(key, shape, dtype, out_sharding=out_sharding) * scale
+
+    if _scaled_normal is not None:
+        vars(initializers)["_scaled_normal"] = _scaled_normal if normal is None else scaled
+
+
+def is_in_pallas_kernel() -> bool:
+    """Whether this thread is tracing the body of a Pallas kernel."""
+    pallas = sys.modules.get("jax._src.pallas.core")
+    if pallas is None:
+        return False
+    try:
+        return pallas.axis_frame() is not None
+    except AssertionError:
+        return False
+
+
+def with_weak_type(array: jax.Array, weak_type: bool) -> jax.Array:
+    """The same values, weakly typed like a Python number or not."""
+    return lax._convert_element_type(array, array.dtype, weak_type)

@@ -1,0 +1,315 @@
+"""accelerate(samplers=True): JAX's interface, and keyrng's values."""
+
+import functools
+import inspect
+import pickle
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.experimental import pallas
+from jax.sharding import AxisType
+
+import keyrng
+from keyrng.acceleration.adapters import ADAPTERS
+from keyrng.acceleration.replacements import ORIGINALS
+from tests.acceleration.calls import CALLS, SHAPE
+from tests.support import assert_same, jax_samplers, run_python
+
+QUICK = {"categorical", "gamma", "permutation"}
+NAMES = [pytest.param(n, marks=() if n in QUICK else pytest.mark.thorough) for n in ADAPTERS]
+
+
+@pytest.fixture(autouse=True)
+def switched_on():
+    keyrng.accelerate(samplers=True)
+    # JAX's own samplers break the strict rules.
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+
+
+@pytest.fixture
+def key():
+    return jax.random.key(7)
+
+
+def ordinary_call(name):
+    if name == "permutation":
+        return CALLS[name]
+    return CALLS[name] | ({} if name == "multinomial" else {"shape": SHAPE})
+
+
+def is_served(function, *arguments):
+    return "keyrng_draw" in str(jax.make_jaxpr(function)(*arguments))
+
+
+def outcome(sampler, key, arguments):
+    """The type of the result, weak or not, or else the kind of error."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return jax.make_jaxpr(lambda key: sampler(key, **arguments))(key).out_avals
+    except Exception as error:
+        return type(error)
+
+
+def test_every_sampler_is_replaced_and_nothing_else():
+    public = {name: getattr(jax.random, name) for name in dir(jax.random)}
+    keyrng.accelerate(False)
+    assert dir(jax.random) == list(public)
+    replaced = {name for name, value in public.items() if getattr(jax.random, name) is not value}
+    assert replaced == set(jax_samplers()) - {"bits"}
+
+
+def test_every_ordinary_call_is_served(key):
+    calls = {n: functools.partial(getattr(jax.random, n), **ordinary_call(n)) for n in ADAPTERS}
+    assert [name for name, call in calls.items() if not is_served(call, key)] == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_values_are_keyrngs(name, key):
+    arguments = jax.tree.map(
+        lambda value: np.float32(value) if type(value) is float else value, ordinary_call(name)
+    )
+    assert_same(
+        getattr(jax.random, name)(key, **arguments), getattr(keyrng, name)(key, **arguments)
+    )
+
+
+NUMBERS = st.one_of(
+    st.sampled_from([0.5, 3, -1.0, True, np.float64(2), np.int8(2), 2**40, [1.0, 2.0], None, 1j]),
+    st.builds(
+        np.ones,
+        st.sampled_from([(), (0,), (1,), (3,), (2, 1), (3, 3)]),
+        st.sampled_from(["float16", "float32", "float64", "int32", "uint8", "bfloat16"]),
+    ),
+    st.builds(lambda: jnp.full(3, 0.5)),
+)
+SHAPES = [(), (3,), [2, 3], (0, 3), 3, None, np.array([3, 3]), (np.int64(3),), (3.0,), (-1,)]
+DTYPES = [None, float, int, "float16", jnp.bfloat16, np.float64, "int8", np.uint32, complex, bool]
+OPTIONS = {
+    "shape": st.sampled_from(SHAPES),
+    "dtype": st.sampled_from([*DTYPES, jnp.float8_e4m3fn, jnp.int4]),
+    "axis": st.sampled_from([0, -1, 1, np.int32(0)]),
+    "replace": st.booleans(),
+    "independent": st.booleans(),
+    "mode": st.sampled_from([None, "low", "high", "highest", "other"]),
+    "method": st.sampled_from(["exact", "approximate", "svd", "eigh"]),
+    "m": st.sampled_from([None, 1, 3]),
+    "offset": st.just(1),
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=15)
+@given(data=st.data())
+def test_acceptance_and_types_are_jaxs(name, key, data):
+    parameters = [*inspect.signature(ORIGINALS[name]).parameters, "offset"]
+    kinds = {each: OPTIONS[each] for each in parameters if each in OPTIONS}
+    kinds |= dict.fromkeys(ADAPTERS[name].arrays, NUMBERS)
+    changed = data.draw(st.lists(st.sampled_from(sorted(kinds)), max_size=3, unique=True))
+    arguments = CALLS[name] | {each: data.draw(kinds[each]) for each in changed}
+    with jax.enable_x64(data.draw(st.booleans())):
+        expected = outcome(ORIGINALS[name], key, arguments)
+        assert outcome(getattr(jax.random, name), key, arguments) == expected
+
+
+def test_weak_types_are_jaxs(key):
+    weak = jnp.full(5, 2.0)
+    for name in "permutation", "choice":
+        actual, expected = getattr(jax.random, name)(key, weak), ORIGINALS[name](key, weak)
+        assert jax.typeof(actual) == jax.typeof(expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda sampler, key: sampler(key, (2,), int),
+        lambda sampler, key: sampler(key, (2,), shape=(2,)),
+        lambda sampler, key: sampler(key, (2,), float, 1, 2, 3),
+        lambda sampler, key: sampler(key, offset=3),
+        lambda sampler, key: sampler(jax.random.split(key)),
+        lambda sampler, key: sampler(0),
+        lambda sampler, key: sampler(),
+    ],
+)
+def test_errors_are_jaxs(call, key):
+    with pytest.raises(Exception) as expected:
+        call(ORIGINALS["normal"], key)
+    with pytest.raises(expected.type) as actual:
+        call(jax.random.normal, key)
+    assert str(actual.value) == str(expected.value)
+
+
+def test_every_form_of_the_arguments_gives_the_same_values(key):
+    expected = keyrng.exponential(key, 4)
+    for shape in (4,), [4], np.array([4]), (jnp.array(4),), (np.int8(4),):
+        assert_same(jax.random.exponential(key, shape), expected)
+    assert_same(jax.random.exponential(shape=(4,), key=jax.random.key_data(key)), expected)
+    with jax.disable_jit():
+        assert_same(jax.random.exponential(key, (4,)), expected)
+    philox = keyrng.key(7, "philox")
+    assert_same(jax.random.exponential(philox, (4,)), keyrng.exponential(philox, 4))
+
+
+def test_a_growing_range_compiles_once(key):
+    assert_same(jax.random.choice(key, 100, (32,)), keyrng.choice(key, 100, (32,)))
+    with jax.no_tracing(True):
+        jax.random.choice(key, 101, (32,))
+
+
+def test_other_generators_stay_jaxs(key):
+    other = jax.random.key(7, impl="rbg")
+    assert_same(jax.random.randint(other, (9,), 0, 99), ORIGINALS["randint"](other, (9,), 0, 99))
+    raw = jax.random.key_data(key)
+    assert is_served(lambda raw: jax.random.normal(raw), raw)
+    with jax.default_prng_impl("rbg"):
+        assert not is_served(jax.random.normal, jax.random.PRNGKey(0))
+    with jax.legacy_prng_key("error"), pytest.raises(ValueError, match="Legacy uint32 key"):
+        jax.random.normal(raw)
+
+
+def test_longer_tails_than_keyrngs_stay_jaxs(key):
+    assert not is_served(functools.partial(jax.random.gumbel, mode="high"), key)
+
+
+def test_reuse_of_a_key_is_still_noticed(key):
+    with jax.debug_key_reuse(True):
+        jax.make_jaxpr(jax.random.normal)(key)
+        with pytest.raises(jax.errors.KeyReuseError):
+            jax.jit(lambda key: jax.random.normal(key) + jax.random.normal(key))(key)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", [name for name in ADAPTERS if ADAPTERS[name].arrays])
+def test_there_are_derivatives_wherever_jax_has_them(name, key):
+    arguments = {"uniform": {"minval": -1, "maxval": 2}, "lognormal": {"sigma": 2}}.get(name, {})
+    arguments |= CALLS[name] | {"ball": {"p": 3}}.get(name, {})
+    arguments |= {"choice": {"a": np.arange(5)}, "permutation": {"x": np.arange(5)}}.get(name, {})
+    point = {
+        each: np.float32(arguments[each]) for each in ADAPTERS[name].arrays if each in arguments
+    }
+
+    def derivatives(sampler, transform):
+        def total(point):
+            return sampler(key, **arguments | point).astype(float).sum()
+
+        return outcome(lambda key: transform(total)(point), key, {})
+
+    for transform in jax.grad, jax.jacfwd, jax.hessian:
+        expected = derivatives(ORIGINALS[name], transform)
+        if isinstance(expected, list):
+            actual = derivatives(getattr(jax.random, name), transform)
+            assert [each.shape for each in actual] == [each.shape for each in expected]
+
+
+def test_the_mean_of_a_gamma_grows_as_its_shape(key):
+    slope = jax.grad(lambda a: jax.random.gamma(key, a, (10**4,)).mean())(2.5)
+    assert abs(slope - 1) < 0.02
+
+
+def test_pallas_kernels_keep_jaxs_samplers(key):
+    def kernel(words, output):
+        output[...] = jax.random.randint(jax.random.wrap_key_data(words[...]), (8, 128), 0, 99)
+
+    expected = ORIGINALS["randint"](key, (8, 128), 0, 99)
+    call = pallas.pallas_call(kernel, jax.ShapeDtypeStruct((8, 128), np.int32), interpret=True)
+    assert_same(call(jax.random.key_data(key)), expected)
+    assert is_served(jax.random.normal, key)
+
+
+def test_exports_keep_the_values_and_need_no_kernel(key):
+    def noisy(key, x):
+        return x + jax.random.randint(key, x.shape, 0, 99)
+
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.int32)
+    exported = jax.export.export(jax.jit(noisy))(key, any_length)
+    assert "@keyrng_draw" not in exported.mlir_module()
+    assert_same(exported.call(key, np.zeros(200, np.int32)), keyrng.randint(key, 200, 0, 99))
+
+
+def test_sharding_changes_no_value(key):
+    mesh = jax.make_mesh((4,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu")[:4])
+    expected = keyrng.randint(key, 400, 0, 99)
+    with jax.set_mesh(mesh):
+        sharded = jax.random.randint(key, (400,), 0, 99, out_sharding=jax.P("x"))
+        assert jax.typeof(sharded).sharding.spec == jax.P("x")
+        assert_same(sharded, expected)
+        draw = jax.shard_map(
+            lambda keys: jax.random.gamma(keys[0], 2.0, (9,)), out_specs=jax.P("x")
+        )
+        assert is_served(draw, jax.device_put(jax.random.split(key, 4), jax.P("x")))
+
+
+def test_functions_jitted_or_imported_earlier_follow_every_switch(key):
+    imported = jax.random.randint
+    jitted = jax.jit(lambda key: jax.random.randint(key, (99,), 0, 99))
+    expected = {
+        True: keyrng.randint(key, 99, 0, 99),
+        False: ORIGINALS["randint"](key, (99,), 0, 99),
+    }
+    for enabled, samplers in (1, 1), (1, 0), (1, 1), (0, 1), (1, 0):
+        keyrng.accelerate(enabled, samplers=samplers)
+        is_replaced = bool(enabled and samplers)
+        assert (jax.random.randint is ORIGINALS["randint"]) != is_replaced
+        assert ("@keyrng_draw" in jitted.lower(key).as_text()) == enabled
+        assert_same(jitted(key), expected[is_replaced])
+        assert is_served(lambda key: imported(key, (99,), 0, 99), key) == is_replaced
+
+
+def test_a_replacement_looks_and_pickles_like_the_original():
+    gamma = jax.random.gamma
+    assert inspect.signature(gamma) == inspect.signature(ORIGINALS["gamma"])
+    assert (gamma.__name__, gamma.__doc__) == ("gamma", ORIGINALS["gamma"].__doc__)
+    stored = pickle.dumps(gamma)
+    assert b"keyrng" not in stored and pickle.loads(stored) is gamma
+    assert pickle.loads(pickle.dumps(ORIGINALS["gamma"])) is ORIGINALS["gamma"]
+    keyrng.accelerate(False)
+    assert pickle.loads(stored) is ORIGINALS["gamma"]
+    assert pickle.loads(pickle.dumps(gamma)) is gamma
+
+
+def test_initializers_are_served_and_restored(key):
+    initializers = jax.nn.initializers
+    kinds = [initializers.normal(), initializers.lecun_normal(), initializers.he_uniform()]
+    kinds += [initializers.orthogonal(), initializers.variance_scaling(1, "fan_in", "normal")]
+    assert all(is_served(functools.partial(kind, shape=(8, 8)), key) for kind in kinds)
+    # JAX's bfloat16 normals end below 3.
+    weights = initializers.normal(1.0)(key, (10**5,), jnp.bfloat16)
+    assert weights.min() < -3.5 and weights.max() > 3.5
+    keyrng.accelerate(False)
+    assert not any(is_served(functools.partial(kind, shape=(8, 8)), key) for kind in kinds)
+
+
+LIBRARIES = """
+import contextlib, sys, jax, jax.numpy as jnp, keyrng
+keyrng.accelerate(sys.argv[1] == "after", samplers=True)
+import blackjax, distrax, equinox, numpyro, optax
+from flax import linen
+x = jnp.ones(9)
+noise = lambda key: optax.add_noise(1.0, 0.5, key)
+draws = {
+    "blackjax": lambda key: blackjax.util.generate_gaussian_noise(key, x),
+    "distrax": lambda key: distrax.Gamma(2.0, 1.0).sample(seed=key),
+    "equinox": lambda key: equinox.nn.Dropout()(x, key=key),
+    "flax": lambda key: linen.Dropout(0.5, deterministic=False).apply({}, x, rngs=key),
+    "numpyro": lambda key: numpyro.distributions.Dirichlet(x).sample(key),
+    "optax": lambda key: noise(key).update(x, noise(key).init(x))[0],
+}
+with contextlib.suppress(ImportError):  # Flax 0.12.12's nnx cannot load on JAX 0.12.2.
+    from flax import nnx
+    draws["nnx"] = lambda key: nnx.Rngs(key).gamma(2.0)
+for enabled in True, False:
+    keyrng.accelerate(enabled, samplers=True)
+    for name, draw in draws.items():
+        assert ("keyrng_draw" in str(jax.make_jaxpr(draw)(jax.random.key(0)))) == enabled, name
+    assert blackjax.util.normal is jax.random.normal
+"""
+
+
+@pytest.mark.parametrize("when", ["before", pytest.param("after", marks=pytest.mark.thorough)])
+def test_libraries_are_served_whenever_they_were_imported(when):
+    run_python("-c", LIBRARIES, when)

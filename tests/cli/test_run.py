@@ -1,0 +1,65 @@
+"""`python -m keyrng run` is plain `python`, but for what stands behind jax.random."""
+
+import pytest
+
+from tests.support import run_python
+
+SURROUNDINGS = """
+import sys
+print(__name__, __file__, __spec__ and __spec__.name, sys.argv, sys.path, sys.flags)
+print(sorted(globals()))
+def fail():
+    raise ValueError("as planned")
+sys.exit(3) if "exit" in sys.argv else fail()
+"""
+CONFIGURED = """
+import os
+os.environ["JAX_ENABLE_X64"] = "1"
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=3"
+{first}
+import jax
+from jax.random import gamma
+jax.config.update("jax_platforms", "cpu")
+traced = jax.jit(lambda key: gamma(key, 2.0, (99,))).trace(jax.random.key(0))
+print(traced.out_info.dtype, jax.device_count(), "keyrng_draw" in str(traced.jaxpr))
+lowered = jax.jit(lambda key: jax.random.bits(key, (99,))).lower(jax.random.key(0))
+print("@keyrng_draw" in lowered.as_text())
+"""
+
+
+def outcome(*arguments, **environment):
+    result = run_python(*arguments, check=False, **environment)
+    return result.returncode, result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("as_module", [False, True])
+def test_a_program_sees_what_plain_python_shows_it(tmp_path, as_module):
+    (tmp_path / "program.py").write_text(SURROUNDINGS)
+    (tmp_path / "sitecustomize.py").write_text("print('the site of the user')")
+    program = ["-m", "program", "exit"] if as_module else [str(tmp_path / "program.py")]
+    program += ["--same-values", "-m", "--", "-h", "two words"]
+    options, module = (["-Bm"], ["-B"]) if as_module else (["-X", "utf8", "-m"], ["-X", "utf8"])
+    status, output, errors = outcome(*module, *program, PYTHONPATH=str(tmp_path))
+    assert status == (3 if as_module else 1) and "the site of the user" in output
+    actual = outcome(*options, "keyrng", "run", *program, PYTHONPATH=str(tmp_path))
+    # The launching interpreter has run the user's site too, unless its output was still buffered.
+    assert actual[1].endswith(output) and actual[::2] == (status, errors)
+
+
+@pytest.mark.parametrize(
+    ("options", "first"),
+    [
+        ([], ""),
+        pytest.param(["--same-values"], "", marks=pytest.mark.thorough),
+        pytest.param([], "import keyrng", marks=pytest.mark.thorough),
+    ],
+)
+def test_a_program_is_accelerated_and_may_still_configure_jax(tmp_path, options, first):
+    (tmp_path / "program.py").write_text(CONFIGURED.format(first=first))
+    result = run_python("-m", "keyrng", "run", *options, str(tmp_path / "program.py"))
+    assert result.stdout.split() == ["float64", "3", str(not options), "True"]
+
+
+def test_no_program():
+    status, _, errors = outcome("-m", "keyrng", "run")
+    assert status == 2 and "name a script" in errors
