@@ -56,6 +56,8 @@ from keyrng.samplers.inversion import (
     triangular,
     weibull_min,
 )
+from keyrng.samplers.quasirandom import sobol
+from keyrng.samplers.rounding import stochastic_round
 from keyrng.samplers.shuffles import permutation, permuted_index
 from keyrng.samplers.truncated import truncated_normal
 from keyrng.text import from_string, to_string
@@ -108,8 +110,10 @@ __all__ = [
     "randint",
     "random_gamma_p",
     "rayleigh",
+    "sobol",
     "split",
     "split_like",
+    "stochastic_round",
     "t",
     "threefry2x32",
     "to_string",
