@@ -1,4 +1,4 @@
-"""Unchanged jax.random programs with keyrng.accelerate() beside the same programs without."""
+"""Single jax.random draws with keyrng.accelerate() and without. programs.py has whole programs."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,12 +7,8 @@ from typing import Any
 import harness
 import jax
 import jax.numpy as jnp
-import numpy as np
-import numpyro
 from flax import linen
 from harness import Case, Work
-from numpyro.infer.hmc import hmc
-from numpyro.infer.util import initialize_model
 
 import keyrng
 
@@ -50,52 +46,6 @@ def chain_of_draws(shape: tuple[int, ...]) -> Program:
     return chain, (jax.random.key(0),)
 
 
-def training_step() -> Program:
-    """Gradient descent on three layers of width 512 with dropout, at a batch of 256."""
-    blocks = [(linen.Dense(512), linen.gelu, linen.Dropout(0.1, (), False)) for _ in range(3)]
-    model = linen.Sequential([layer for block in blocks for layer in block])
-    weights = model.init(jax.random.key(0), jnp.ones((256, 512)))
-
-    def loss(weights: Any, key: jax.Array, x: jax.Array) -> jax.Array:
-        return ((model.apply(weights, x, rngs=key) - x) ** 2).mean()
-
-    def step(weights: Any, key: jax.Array, x: jax.Array) -> Any:
-        return jax.tree.map(lambda w, g: w - 0.01 * g, weights, jax.grad(loss)(weights, key, x))
-
-    return step, (weights, jax.random.key(0), jnp.ones((256, 512)))
-
-
-def nuts_chain() -> Program:
-    """200 adapting NUTS steps of a regression on 10 features and 200 points."""
-    rng = np.random.default_rng(0)
-    features = rng.normal(size=(200, 10))
-    observed = features.sum(1) + rng.normal(size=200)
-
-    def model() -> None:
-        slopes = numpyro.sample("slopes", numpyro.distributions.Normal().expand([10]))
-        numpyro.sample("y", numpyro.distributions.Normal(features @ slopes), obs=observed)
-
-    initial, potential, *_ = initialize_model(jax.random.key(0), model)
-    start, advance = hmc(potential, algo="NUTS")
-    state = start(initial, num_warmup=200, rng_key=jax.random.key(1))
-    return lambda state: jax.lax.fori_loop(0, 200, lambda _, s: advance(s), state).z, (state,)
-
-
-def option_pricer() -> Program:
-    """An Asian call over 2^16 paths of 64 steps."""
-
-    def step(carry: tuple, key: jax.Array) -> tuple:
-        price = carry[0] * jnp.exp(0.03 / 64 + 0.2 / 8 * jax.random.normal(key, (2**16,)))
-        return (price, carry[1] + price / 64), None
-
-    def value(key: jax.Array) -> jax.Array:
-        start = jnp.full(2**16, 100.0), jnp.zeros(2**16)
-        (_, average), _ = jax.lax.scan(step, start, jax.random.split(key, 64))
-        return np.exp(-0.05) * jnp.maximum(average - 100, 0).mean()
-
-    return value, (jax.random.key(0),)
-
-
 PROGRAMS: dict[str, tuple[Callable[[], Program], float | None]] = {
     "normal, 2^22": (lambda: draw(jax.random.normal, (SIZE,)), 4),
     "Flax dropout layer, 2^22": (dropout, 4),
@@ -106,9 +56,6 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], float | None]] = {
     "permutation, 2^14": (lambda: draw(jax.random.permutation, 2**14), None),
     "30 splits and normal((8,))": (lambda: chain_of_draws((8,)), None),
     "30 splits and normal((256, 256))": (lambda: chain_of_draws((256, 256)), None),
-    "Flax training step": (training_step, None),
-    "NumPyro chain": (nuts_chain, None),
-    "Monte Carlo option pricer": (option_pricer, None),
 }
 
 
@@ -136,6 +83,31 @@ def results(only: str) -> Iterator[harness.Result]:
             yield harness.measure(Case(name, on, {OFF: off}, {OFF: target} if target else {}))
             on, off = (compilation(program, enabled) for enabled in (True, False))
             yield harness.measure(Case("  compiling it", on, {OFF: off}, {OFF: 0.67}), rounds=9)
+    yield from harness.measure_matching(eager_cases(), only)
+
+
+def eager_cases() -> Iterator[Case]:
+    """Small draws outside `jit` with `samplers=True`, where the call itself is the cost."""
+    keyrng.accelerate(False)
+    own = dict(vars(jax.random))
+    keyrng.accelerate(samplers=True)
+    key, weights = jax.random.key(0), jnp.ones(4)
+    calls = {
+        "normal": ((4,),),
+        "uniform": ((4,),),
+        "bernoulli": (0.3, (4,)),
+        "randint": ((4,), 0, 9),
+        "gamma": (weights,),
+        "categorical": (weights,),
+        "choice": (100, (4,)),
+    }
+    for name, arguments in calls.items():
+        on, off = (eager(f, key, *arguments) for f in (getattr(jax.random, name), own[name]))
+        yield Case(f"eager {name} of 4, samplers=True", on, {OFF: off}, {OFF: 1})
+
+
+def eager(sampler: Callable[..., jax.Array], *arguments: Any) -> Work:
+    return lambda: sampler(*arguments).block_until_ready()
 
 
 def main() -> None:
@@ -144,7 +116,7 @@ def main() -> None:
     print("Time with accelerate(); the time without as a multiple of it (and the target).\n")
     measured = harness.print_table(results(options.only), [OFF])
     if options.plot:
-        harness.plot(measured[::2], OFF, options.plot)
+        harness.plot([r for r in measured if "compiling" not in r.name], OFF, options.plot)
 
 
 if __name__ == "__main__":
