@@ -39,7 +39,7 @@ def float_format(dtype: np.dtype) -> FloatFormat:
         mantissa_bits=limits.nmant,
         bias=code(1.0) >> limits.nmant,
         sign=2 ** (limits.bits - 1) if converted(-1.0) == -1 else 0,
-        largest=code(limits.max),
+        largest=code(float(limits.max)),
         infinity=code(np.inf) if np.isinf(converted(np.inf)) else None,
         nan=code(np.nan) if np.isnan(converted(np.nan)) else None,
         has_zero=converted(0.0) == 0,

@@ -91,7 +91,7 @@ def _stochastic_round(source: Source, x: jax.Array, *, dtype: np.dtype) -> jax.A
     if x.dtype == dtype:
         return x
     if _are_integers(x.dtype, dtype):
-        return _saturated(x, dtype)
+        return jnp.asarray(_saturated(x, dtype))
     work = _float_for(x.dtype)
     x = widened_exactly(x, work) if x.dtype in FLOATS else x.astype(work)
     words = source.draw(BITS, x.shape, np.uint32)
