@@ -4,8 +4,6 @@ A value moves away from zero if its word is below its remainder: the share of th
 two neighbours that it has covered, as a 32-bit fraction.
 """
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,9 +23,8 @@ def round_to_integer(x: jax.Array, words: jax.Array, dtype: np.dtype) -> jax.Arr
     return jnp.where(rounded == float(most + 1), np.array(most, dtype), rounded.astype(dtype))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def round_to_float(x: jax.Array, words: jax.Array, dtype: np.dtype) -> jax.Array:
-    """A float32 or float64 as a narrower float. Derivatives pass through unchanged.
+    """A float32 or float64 as a narrower float.
 
     This works on the bits, because XLA's arithmetic flushes subnormal numbers to zero.
     """
@@ -53,11 +50,6 @@ def round_to_float(x: jax.Array, words: jax.Array, dtype: np.dtype) -> jax.Array
         is_lost = magnitude >= infinity
     rounded = jnp.where(is_lost, np.uint32(target.nan or 0), rounded)
     return lax.bitcast_convert_type(rounded.astype(f"uint{target.bits}"), dtype)
-
-
-@round_to_float.defjvp
-def _straight_through(dtype: np.dtype, primals: tuple, tangents: tuple) -> tuple:
-    return round_to_float(*primals, dtype), tangents[0].astype(dtype)
 
 
 def _truncated(

@@ -16,6 +16,7 @@ from keyrng._arguments import (
     working_dtype,
 )
 from keyrng.laws.integers import BITS
+from keyrng.laws.rounding import ROUNDED
 from keyrng.numerics.stochastic_rounding import round_to_float, round_to_integer
 from keyrng.samplers.compiled import OutSharding, compiled, sharding_of_gather, start_at
 from keyrng.source import Source
@@ -94,7 +95,22 @@ def _stochastic_round(source: Source, x: jax.Array, *, dtype: np.dtype) -> jax.A
         return jnp.asarray(_saturated(x, dtype))
     work = _float_for(x.dtype)
     x = widened_exactly(x, work) if x.dtype in FLOATS else x.astype(work)
-    words = source.draw(BITS, x.shape, np.uint32)
     if _are_integers(dtype):
-        return round_to_integer(x, words, dtype)
-    return x.astype(dtype) if dtype.itemsize >= x.itemsize else round_to_float(x, words, dtype)
+        return round_to_integer(x, source.draw(BITS, x.shape, np.uint32), dtype)
+    if dtype.itemsize >= x.itemsize:
+        return x.astype(dtype)
+    if x.dtype == np.float32 and dtype.name in ROUNDED.kernels.dtypes:
+        return _straight_through(x, source.draw(ROUNDED, x.shape, dtype, x))
+    return _straight_through(x, round_to_float(x, source.draw(BITS, x.shape, np.uint32), dtype))
+
+
+@jax.custom_jvp
+def _straight_through(x: jax.Array, rounded: jax.Array) -> jax.Array:
+    """The rounded values, with the derivatives of x."""
+    return rounded
+
+
+@_straight_through.defjvp
+def _straight_through_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    rounded = _straight_through(*primals)
+    return rounded, tangents[0].astype(rounded.dtype)

@@ -191,6 +191,8 @@ def test_gradients_pass_straight_through(dtype):
 
     assert_same(jax.grad(total)(x), weights)
     assert_same(jax.jacfwd(total)(x), weights)
+    curvature = jax.hessian(lambda x: total(x * x))(x)
+    assert_same(curvature, np.diag(2 * weights))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
