@@ -5,8 +5,10 @@
 // If `is_cut`, `shape` is the whole draw's shape, with m axes, and the output has the axes
 // [batch..., cuts (m), pieces (m)]. Along axis j this device holds cuts[j] pieces of pieces[j]
 // elements, laid out as cut 0, piece 0, cut 1, piece 1...
-// The operands are keys, starts and the law's parameters. Each has one entry in all, one per key,
-// or one per key and cut; a parameter may also have one per element.
+// The operands are keys, starts and the law's parameters. Keys and starts have one entry in all,
+// one per key, or one per key and cut. A parameter has one entry in all, or broadcasts to the
+// output's axes and is laid out in their order. If `is_cut`, it may instead lack the pieces' axes,
+// and then a key's first cut speaks for all.
 #pragma once
 
 #include <string>
@@ -14,31 +16,12 @@
 
 #include "call/export.h"
 #include "call/job.h"
+#include "generators/catalogue.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace keyrng {
 
 namespace ffi = xla::ffi;
-
-// The NumPy name.
-inline std::string_view dtype_name(XLA_FFI_DataType dtype) {
-  switch (dtype) {
-    case XLA_FFI_DataType_PRED: return "bool";
-    case XLA_FFI_DataType_S8: return "int8";
-    case XLA_FFI_DataType_S16: return "int16";
-    case XLA_FFI_DataType_S32: return "int32";
-    case XLA_FFI_DataType_S64: return "int64";
-    case XLA_FFI_DataType_U8: return "uint8";
-    case XLA_FFI_DataType_U16: return "uint16";
-    case XLA_FFI_DataType_U32: return "uint32";
-    case XLA_FFI_DataType_U64: return "uint64";
-    case XLA_FFI_DataType_F16: return "float16";
-    case XLA_FFI_DataType_BF16: return "bfloat16";
-    case XLA_FFI_DataType_F32: return "float32";
-    case XLA_FFI_DataType_F64: return "float64";
-    default: return "this dtype";
-  }
-}
 
 inline XLA_FFI_DataType dtype_of(const ffi::AnyBuffer& buffer) {
   return static_cast<XLA_FFI_DataType>(buffer.element_type());
@@ -49,8 +32,7 @@ inline ffi::Error invalid(const std::string& reason) {
 }
 
 inline ffi::Error no_kernel(std::string_view law, const ffi::AnyBuffer& output) {
-  return invalid("no kernel draws " + std::string(law) + " as " +
-                 std::string(dtype_name(dtype_of(output))));
+  return invalid("no kernel draws " + std::string(law) + " as " + dtype_name(dtype_of(output)));
 }
 
 // The arguments of one custom call.
@@ -130,15 +112,68 @@ inline ffi::Error decode_cuts(ffi::Span<const int64_t> axes, ffi::Span<const int
   return ffi::Error::Success();
 }
 
+// Sets the job's generator, and returns its number of key words, or 0 if there is none such.
+inline int decode_generator(std::string_view name, Job& job) {
+  for (job.generator = 0; job.generator < KEYRNG_TARGET::Generators::kCount; ++job.generator) {
+    const int key_words = KEYRNG_TARGET::with_generator(job.generator, [&](auto generator) {
+      return name == generator.kName ? generator.kKeyWords : 0;
+    });
+    if (key_words > 0) return key_words;
+  }
+  return 0;
+}
+
+// These return whether the operand fits the output.
+inline bool decode_per_key(const void* data, int64_t entries, Extent extent, Operand& operand) {
+  operand = {data, entries == 1 || extent.keys == 1 ? 0 : entries / extent.keys};
+  return entries == 1 || entries == extent.keys || entries == extent.keys * extent.cuts;
+}
+
+// `cut_rank` is the number of axes that are cut. Neighbours merge if both or neither are broadcast.
+inline bool decode_strides(ffi::Span<const int64_t> sizes, ffi::Span<const int64_t> axes,
+                           int cut_rank, ParameterOperand& operand) {
+  if (sizes.size() != axes.size()) return false;
+  const int first_cut = int(axes.size()) - 2 * cut_rank;
+  uint64_t entries = 1;
+  for (int place = int(axes.size()) - 1; place >= 0; --place) {
+    const int step = place - first_cut;
+    const int axis = step < 0 ? place : first_cut + step / 2 + step % 2 * cut_rank;
+    if (sizes[axis] != 1 && sizes[axis] != axes[axis]) return false;
+    if (axes[axis] == 1) continue;
+    const bool is_broadcast = sizes[axis] == 1;
+    if (operand.rank == 0 || (operand.axes[operand.rank - 1].stride == 0) != is_broadcast) {
+      if (operand.rank == kMaxParameterAxes) return false;
+      operand.axes[operand.rank++] = {1, is_broadcast ? 0 : entries};
+    }
+    operand.axes[operand.rank - 1].size *= axes[axis];
+    entries *= sizes[axis];
+  }
+  return true;
+}
+
+inline bool decode_parameter(const ffi::AnyBuffer& buffer, ffi::Span<const int64_t> axes,
+                             int cut_rank, Extent extent, ParameterOperand& operand) {
+  operand.rank = 0;
+  const int64_t entries = buffer.element_count();
+  if (entries == 1 || (cut_rank > 0 && buffer.dimensions().size() + cut_rank == axes.size())) {
+    return decode_per_key(buffer.untyped_data(), entries, extent, operand);
+  }
+  if (!decode_strides(buffer.dimensions(), axes, cut_rank, operand)) return false;
+  // One entry per key needs no strides, and takes the GPU's leaner loops.
+  const bool is_per_key =
+      operand.rank == 2 && operand.axes[0].stride == 0 && entries == extent.keys;
+  operand.data = buffer.untyped_data();
+  operand.key_stride = is_per_key;
+  if (is_per_key) operand.rank = 0;
+  return true;
+}
+
 }  // namespace detail
 
 // Checks the call against the kernel's signature. An empty output gives a job of no rows.
 inline ffi::Error decode(const Call& call, const Signature& signature, Job& job) {
-  if (call.generator != "threefry2x32" && call.generator != "keyrng_philox") {
-    return invalid("unknown generator " + std::string(call.generator));
-  }
-  job.generator = call.generator == "threefry2x32" ? Generator::kThreeFry : Generator::kPhilox;
-  const int key_words = job.generator == Generator::kThreeFry ? 2 : 4;
+  const int key_words = detail::decode_generator(call.generator, job);
+  if (key_words == 0) return invalid("unknown generator " + std::string(call.generator));
   const auto dimensions = call.output.dimensions();
   if (!detail::ends_in(call.keys.dimensions(), key_words) ||
       (signature.writes_blocks && !detail::ends_in(dimensions, key_words))) {
@@ -155,27 +190,24 @@ inline ffi::Error decode(const Call& call, const Signature& signature, Job& job)
   const auto decode_rows = call.is_cut ? detail::decode_cuts : detail::decode_whole;
   detail::Extent extent;
   if (auto error = decode_rows(axes, call.shape, job, extent); error.failure()) return error;
-  const int64_t keys = extent.keys, cuts = extent.cuts;
   job.output = call.output.untyped_data();
-  job.rows = job.row_length > 0 ? keys * job.rows_per_key : 0;
+  job.output_dtype = dtype_of(call.output);
+  job.rows = job.row_length > 0 ? extent.keys * job.rows_per_key : 0;
   if (job.rows == 0) return ffi::Error::Success();
 
-  bool fits = true;
-  const auto operand = [&](const void* data, int64_t entries, bool may_be_per_element) -> Operand {
-    if (entries == 1) return {data, 0, false};
-    if (may_be_per_element && entries == job.rows * job.row_length) return {data, 0, true};
-    fits = fits && (entries == keys || entries == keys * cuts);
-    return {data, entries / keys, false};
-  };
-  job.keys = operand(call.keys.untyped_data(), call.keys.element_count() / key_words, false);
-  job.starts = operand(call.starts.untyped_data(), call.starts.element_count() / 2, false);
+  bool fits = detail::decode_per_key(call.keys.untyped_data(),
+                                     call.keys.element_count() / key_words, extent, job.keys) &&
+              detail::decode_per_key(call.starts.untyped_data(), call.starts.element_count() / 2,
+                                     extent, job.starts);
+  const int cut_rank = call.is_cut ? call.shape.size() : 0;
   for (int i = 0; i < signature.parameter_count; ++i) {
     const auto buffer = call.parameters.get<ffi::AnyBuffer>(i);
     if (!buffer.has_value()) return buffer.error();
-    if (dtype_of(*buffer) != signature.parameter) {
-      return invalid("parameters must be " + std::string(dtype_name(signature.parameter)));
+    if (const XLA_FFI_DataType wanted = signature.parameters.of[i]; dtype_of(*buffer) != wanted) {
+      return invalid("parameter " + std::to_string(i) + " of " + signature.law + " must be " +
+                     dtype_name(wanted));
     }
-    job.parameters[i] = operand(buffer->untyped_data(), buffer->element_count(), true);
+    fits = fits && detail::decode_parameter(*buffer, axes, cut_rank, extent, job.parameters[i]);
   }
   return fits ? ffi::Error::Success() : invalid("an operand's size does not fit the output");
 }

@@ -8,7 +8,7 @@
 namespace keyrng {
 
 // A kernel works through the output in tiles that stay in the first-level cache. A tile is either
-// a piece of one row or several whole rows.
+// a stretch of one row or several whole rows.
 constexpr int kTileElements = 1024;
 constexpr int kTileRows = 256;
 

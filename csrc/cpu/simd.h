@@ -242,6 +242,11 @@ KEYRNG_INLINE U64 mul_low_words(U64 a, U64 b) {
 #endif
 }
 
+KEYRNG_INLINE U32 mul_high(U32 a, U32 b) {
+  const U64 even = mul_low_words(U64(a), U64(b)), odd = mul_low_words(U64(a) >> 32, U64(b) >> 32);
+  return U32((even >> 32) | (odd & uint64_t{0xffffffff} << 32));
+}
+
 KEYRNG_INLINE Halves<U32> mul_wide(U32 a, uint32_t factor) {
 #if defined(KEYRNG_X86)
   const U64 wide_factor = splat<U64>(uint64_t{factor});

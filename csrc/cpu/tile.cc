@@ -1,8 +1,6 @@
 #include "cpu/tile.h"
 
 #include "cpu/bundle.h"
-#include "generators/philox.h"
-#include "generators/threefry.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
@@ -121,18 +119,30 @@ struct TileWords {
     return key;
   }
 
-  static KEYRNG_INLINE Key<U32> subkey(const Key<U32>& key, uint32_t attempt) {
-    return Gen::block(key, Halves<U32>{splat<U32>(kAttemptTag), splat<U32>(attempt)});
+  static KEYRNG_INLINE Key<U32> child_of(const Key<U32>& key, Halves<uint32_t> counter) {
+    return Gen::block(key, Halves<U32>{splat<U32>(counter.high), splat<U32>(counter.low)});
   }
 
   // As many vectors at once as hide the rounds' latency and still fit in the registers.
   // Across rows, each vector needs registers for its own key as well.
-  static constexpr bool kSparse = std::is_same_v<Gen, Philox> && kMultipliesEvenLanes;
+  static constexpr bool kSparse = Gen::kMultiplies && kMultipliesEvenLanes;
   static constexpr int kAlong = (kLanes == 16 ? 16 : 8) / Gen::kKeyWords * (kSparse ? 2 : 1);
   static constexpr int kAcross = 8 / Gen::kKeyWords;
   using RowBatch = Bundle<kAlong, kSparse>;
   using Batch = Bundle<kAcross>;
   static constexpr int kHalfBatchBlocks = kAlong / 2 * RowBatch::kWordsPerVector;
+
+  // Spare lanes read up to a batch of rows past the last, and LaneCursor::pick a vector further.
+  static KEYRNG_INLINE void pad_rows(uint32_t* end) { fill_with(end, 0u, (kAcross + 1) * kLanes); }
+
+  static void locate(Tile& tile, int64_t first_column) {
+    tile.locate_rows<Gen::kKeyWords>(first_column);
+    if (tile.rows_ <= tile.padded_rows_) return;
+    tile.padded_rows_ = tile.rows_;
+    for (int i = 0; i < Gen::kKeyWords; ++i) pad_rows(tile.keys_.word[i] + tile.rows_);
+    pad_rows(tile.start_high_ + tile.rows_);
+    pad_rows(tile.start_low_ + tile.rows_);
+  }
 
   // Stores the blocks of a bundle, whose counters `next(key)` returns vector by vector, setting
   // each one's key. Returns the end of what it stored.
@@ -212,8 +222,8 @@ struct TileWords {
   }
 
   template <Form kForm>
-  static const uint32_t* draw(const Tile& tile, const RowKeys& keys, WordBuffer& buffer,
-                              const void* prefetch) {
+  static uint32_t* draw(const Tile& tile, const RowKeys& keys, WordBuffer& buffer,
+                        const void* prefetch) {
     constexpr int kShift = Gen::shift(kForm), kBlockWords = Gen::words_per_block(kForm);
     constexpr int kElementWords = kBlockWords >> kShift;
     // A row may begin part of the way into a block.
@@ -267,27 +277,32 @@ struct TileWords {
 
   static const uint32_t* draw(const Tile& tile, const RowKeys& keys, Form form, WordBuffer& buffer,
                               const void* prefetch) {
-    if (form == Form::kWord) return draw<Form::kWord>(tile, keys, buffer, prefetch);
-    if (form == Form::kWide) return draw<Form::kWide>(tile, keys, buffer, prefetch);
-    return draw<Form::kBlock>(tile, keys, buffer, prefetch);
+    if (form == Form::kBlock) return draw<Form::kBlock>(tile, keys, buffer, prefetch);
+    const bool is_wide = form == Form::kWide;
+    uint32_t* words = is_wide ? draw<Form::kWide>(tile, keys, buffer, prefetch)
+                              : draw<Form::kWord>(tile, keys, buffer, prefetch);
+    if (tile.size() % kLanes != 0) fill_with(words + (tile.size() << is_wide), 0u, 2 * kLanes);
+    return words;
   }
 
-  static const uint32_t* draw_attempt(const Tile& tile, uint32_t attempt, Form form,
-                                      WordBuffer& buffer) {
+  static const uint32_t* draw_child(const Tile& tile, Halves<uint32_t> counter, Form form,
+                                    WordBuffer& buffer, const void* prefetch) {
     RowKeys subkeys;
     for (int row = 0; row < tile.rows_; row += kLanes) {
       const auto key =
           key_from(tile.keys_, [&](const uint32_t* words) { return load<U32>(words + row); });
-      const Key<U32> child = subkey(key, attempt);
+      const Key<U32> child = child_of(key, counter);
       for (int i = 0; i < Gen::kKeyWords; ++i) store(subkeys.word[i] + row, child.word[i]);
     }
-    return draw(tile, subkeys, form, buffer, nullptr);
+    for (int i = 0; i < Gen::kKeyWords; ++i) pad_rows(subkeys.word[i] + tile.rows_);
+    return draw(tile, subkeys, form, buffer, prefetch);
   }
 
   // Stores each lane's 64-bit element at its own index.
   static KEYRNG_INLINE void store_wides(const Key<Batch>& keys, const Halves<U32>* indices,
                                         uint32_t* high, uint32_t* low) {
     constexpr int kShift = Gen::shift(Form::kWide);
+    static_assert(kShift <= 1, "a block may hold one or two wide words");
     Halves<Batch> counters;
     KEYRNG_UNROLL
     for (int i = 0; i < kAcross; ++i) set_vector(counters, i, shift_right<kShift>(indices[i]));
@@ -304,7 +319,7 @@ struct TileWords {
   static void draw_attempt_at(const Tile& tile, uint32_t attempt, const uint32_t* positions,
                               int count, uint32_t* high, uint32_t* low) {
     const auto first = [](const uint32_t* per_row) { return splat<U32>(per_row[0]); };
-    const Key<U32> first_subkey = subkey(key_from(tile.keys_, first), attempt);
+    const Key<U32> first_subkey = child_of(key_from(tile.keys_, first), {kAttemptTag, attempt});
     const int last_vector = (count - 1) / kLanes * kLanes;
     for (int done = 0; done < count; done += kAcross * kLanes) {
       Key<Batch> keys;
@@ -358,7 +373,7 @@ void Tile::locate_rows(int64_t first_column) {
     return;
   }
   // Rows come in runs along the innermost outer axis, so only a run's first row needs divisions.
-  const Job::Axis inner = job_.outer_rank > 0 ? job_.outer[0] : Job::Axis{1, 0};
+  const Axis inner = job_.outer_rank > 0 ? job_.outer[0] : Axis{1, 0};
   for (int row = 0; row < rows;) {
     int64_t key = first_row + row, run = 1;
     uint64_t skipped = 0;
@@ -385,27 +400,29 @@ void Tile::move_to(int64_t number) {
   first_element_ = first_row_ * job_.row_length + first_column;
   rows_ = smaller(tiling_.rows_per_tile, job_.rows - first_row_);
   length_ = smaller<int64_t>(kTileElements, job_.row_length - first_column);
-  if (job_.generator == Generator::kThreeFry) locate_rows<ThreeFry::kKeyWords>(first_column);
-  else locate_rows<Philox::kKeyWords>(first_column);
+  with_generator(job_.generator, [&](auto generator) {
+    TileWords<decltype(generator)>::locate(*this, first_column);
+  });
 }
 
 const uint32_t* Tile::draw(Form form, WordBuffer& buffer, const void* prefetch) const {
-  return job_.generator == Generator::kThreeFry
-             ? TileWords<ThreeFry>::draw(*this, keys_, form, buffer, prefetch)
-             : TileWords<Philox>::draw(*this, keys_, form, buffer, prefetch);
+  return with_generator(job_.generator, [&](auto generator) {
+    return TileWords<decltype(generator)>::draw(*this, keys_, form, buffer, prefetch);
+  });
 }
 
-const uint32_t* Tile::draw_attempt(uint32_t attempt, Form form, WordBuffer& buffer) const {
-  return job_.generator == Generator::kThreeFry
-             ? TileWords<ThreeFry>::draw_attempt(*this, attempt, form, buffer)
-             : TileWords<Philox>::draw_attempt(*this, attempt, form, buffer);
+const uint32_t* Tile::draw_child(Halves<uint32_t> counter, Form form, WordBuffer& buffer,
+                                 const void* prefetch) const {
+  return with_generator(job_.generator, [&](auto generator) {
+    return TileWords<decltype(generator)>::draw_child(*this, counter, form, buffer, prefetch);
+  });
 }
 
 void Tile::draw_attempt_at(uint32_t attempt, const uint32_t* positions, int count, uint32_t* high,
                            uint32_t* low) const {
-  const auto draw = job_.generator == Generator::kThreeFry ? TileWords<ThreeFry>::draw_attempt_at
-                                                           : TileWords<Philox>::draw_attempt_at;
-  draw(*this, attempt, positions, count, high, low);
+  with_generator(job_.generator, [&](auto generator) {
+    TileWords<decltype(generator)>::draw_attempt_at(*this, attempt, positions, count, high, low);
+  });
 }
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -1,12 +1,14 @@
 // The part of a job that a kernel works on at one time, and its random words and parameters.
 #pragma once
 
+#include "cpu/broadcast.h"
 #include "cpu/kernel.h"
-#include "generators/stream.h"
+#include "generators/catalogue.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
-// Loops run in whole vectors, so every array has room after its last entry.
+// Loops run in whole vectors, so every array has room after its last entry. The words and
+// parameters that a tile hands out are padded up to a multiple of kLanes elements.
 constexpr int kSlack = 8 * kLanes;
 
 template <class T>
@@ -16,7 +18,7 @@ struct alignas(64) TileArray {
 
 // The keys of a tile's rows, one array per word.
 struct RowKeys {
-  alignas(64) uint32_t word[4][kTileRows + kSlack];
+  alignas(64) uint32_t word[kMostKeyWords][kTileRows + kSlack];
 };
 
 // Room for a tile's elements of any form, and for the blocks that short rows use only in part.
@@ -37,6 +39,16 @@ struct Parameters {
   KEYRNG_INLINE V at(int position) const {
     return load<V>(values + (position & mask));
   }
+
+  // Each lane from a position of its own.
+  template <class V>
+  KEYRNG_INLINE V at(const uint32_t* positions) const {
+    if (shared()) return load<V>(values);
+    V picked{};
+    KEYRNG_UNROLL
+    for (int lane = 0; lane < kLanesIn<V>; ++lane) picked[lane] = values[positions[lane]];
+    return picked;
+  }
 };
 
 class Tile {
@@ -47,7 +59,9 @@ class Tile {
   void move_to(int64_t number);
 
   int size() const { return rows_ * length_; }
-  int key_words() const { return job_.generator == Generator::kThreeFry ? 2 : 4; }
+  int key_words() const {
+    return with_generator(job_.generator, [](auto generator) { return generator.kKeyWords; });
+  }
 
   template <class T>
   T* output(int words_per_element = 1) const {
@@ -58,8 +72,13 @@ class Tile {
   // are fetched, so that waiting for the output's memory overlaps the arithmetic.
   const uint32_t* draw(Form form, WordBuffer& buffer, const void* prefetch = nullptr) const;
 
-  // The same from the stream of an attempt's subkey.
-  const uint32_t* draw_attempt(uint32_t attempt, Form form, WordBuffer& buffer) const;
+  // The same from the stream of the child key at a counter.
+  const uint32_t* draw_child(Halves<uint32_t> counter, Form form, WordBuffer& buffer,
+                             const void* prefetch = nullptr) const;
+
+  const uint32_t* draw_attempt(uint32_t attempt, Form form, WordBuffer& buffer) const {
+    return draw_child({kAttemptTag, attempt}, form, buffer);
+  }
 
   // The 64-bit entries in an attempt's stream of the elements at some positions. The positions
   // must be padded with valid ones to a whole vector, and `high` and `low` need slack.
@@ -68,13 +87,13 @@ class Tile {
 
   template <class T>
   Parameters<T> parameters(int number, TileArray<T>& storage) const {
-    const Operand& operand = job_.parameters[number];
-    const T* values = static_cast<const T*>(operand.data);
-    if (operand.per_element) {
-      memcpy(storage.at, values + first_element_, size() * sizeof(T));
-      for (int i = 0; i < kLanes; ++i) storage.at[size() + i] = storage.at[0];
-      return {storage.at, -1};
+    const ParameterOperand& operand = job_.parameters[number];
+    if (operand.rank > 0) {
+      const bool shared = broadcast(operand, first_element_, size(), storage.at);
+      fill_with(storage.at + (shared ? 0 : size()), storage.at[0], kLanes);
+      return {storage.at, shared ? 0 : -1};
     }
+    const T* values = static_cast<const T*>(operand.data);
     return spread(operand, storage, [&](int row) {
       const int64_t key =
           job_.rows_per_key == 1 ? first_row_ + row : (first_row_ + row) / job_.rows_per_key;
@@ -102,10 +121,7 @@ class Tile {
   Parameters<T> spread(const Operand& operand, TileArray<T>& storage, OfRow of_row) const {
     const bool shared = rows_ == 1 || operand.key_stride == 0;
     for (int row = 0; row < (shared ? 1 : rows_); ++row) {
-      const auto value = splat<Vector<T>>(of_row(row));
-      for (int i = 0; i < (shared ? 0 : length_) + kLanes; i += kLanesIn<Vector<T>>) {
-        store(storage.at + row * length_ + i, value);
-      }
+      fill_with<T>(storage.at + row * length_, of_row(row), (shared ? 0 : length_) + kLanes);
     }
     return {storage.at, shared ? 0 : -1};
   }
@@ -120,6 +136,7 @@ class Tile {
   const Tiling& tiling_;
   int64_t first_row_, first_element_;
   int rows_, length_;
+  int padded_rows_ = 0;  // the most rows whose keys and starts have had their padding set
   RowKeys keys_;
   // The stream index of each row's first element.
   alignas(64) uint32_t start_high_[kTileRows + kSlack], start_low_[kTileRows + kSlack];

@@ -2,16 +2,16 @@
 #include <cuda_runtime.h>
 
 #include "call/decode.h"
+#include "call/listing.h"
 #include "cuda/kernel.h"
 
 namespace keyrng {
 
 namespace {
 
-const Kernel* find_kernel(std::string_view law, std::string_view dtype) {
-  for (const Kernel* kernel = cuda_kernels(); kernel->signature.law; ++kernel) {
-    if (kernel->signature.law == law && dtype_name(kernel->signature.output) == dtype)
-      return kernel;
+const Kernel* find_kernel(std::string_view law, XLA_FFI_DataType dtype) {
+  for (const Kernel& kernel : cuda_kernels()) {
+    if (kernel.signature.outputs.has(dtype) && kernel.signature.law == law) return &kernel;
   }
   return nullptr;
 }
@@ -35,14 +35,13 @@ ffi::Error draw(cudaStream_t stream, ffi::Buffer<ffi::U32> keys, ffi::Buffer<ffi
                 std::string_view law, std::string_view generator, ffi::Span<const int64_t> shape,
                 bool is_cut) {
   const Call call = {keys, starts, parameters, *output, generator, shape, is_cut};
-  const Kernel* kernel = find_kernel(law, dtype_name(dtype_of(call.output)));
+  const Kernel* kernel = find_kernel(law, dtype_of(call.output));
   if (!kernel) return no_kernel(law, call.output);
   Job job = {};
   if (auto error = decode(call, kernel->signature, job); error.failure() || job.rows == 0) {
     return error;
   }
-  const cudaError_t error = launch(
-      job.generator == Generator::kThreeFry ? kernel->threefry : kernel->philox, job, stream);
+  const cudaError_t error = launch(kernel->by_generator[job.generator], job, stream);
   if (error == cudaSuccess) return ffi::Error::Success();
   return ffi::Error::Internal("keyrng: the CUDA kernel for " + std::string(law) +
                               " did not launch: " + cudaGetErrorString(error) +
@@ -58,8 +57,21 @@ KEYRNG_EXPORT XLA_FFI_Error* keyrng_draw(XLA_FFI_CallFrame* frame) {
   return handler->Call(frame);
 }
 
+// A line "law dtype" for each kernel.
+KEYRNG_EXPORT const char* keyrng_kernels() {
+  static const std::string listing = [] {
+    std::string lines;
+    for (const Kernel& kernel : cuda_kernels()) lines += listing_of(kernel.signature);
+    return lines;
+  }();
+  return listing.c_str();
+}
+
 KEYRNG_EXPORT bool keyrng_has_kernel(const char* law, const char* dtype) {
-  return find_kernel(law, dtype) != nullptr;
+  for (const NamedDtype& known : kDtypes) {
+    if (std::string_view(dtype) == known.name) return find_kernel(law, known.code) != nullptr;
+  }
+  return false;
 }
 
 }  // namespace keyrng

@@ -1,7 +1,11 @@
 // What the handler knows of the kernels, which alone need nvcc.
 #pragma once
 
+#include <initializer_list>
+#include <vector>
+
 #include "cuda/plan.h"
+#include "generators/catalogue.h"
 
 namespace keyrng {
 
@@ -10,10 +14,19 @@ struct Kernel {
   struct Variant {
     void (*function)(Plan);
     int element_bytes;
-  } threefry, philox;
+  } by_generator[KEYRNG_TARGET::Generators::kCount];
 };
 
-// The list ends with a kernel that has no law.
-const Kernel* cuda_kernels();
+inline std::vector<Kernel>& cuda_kernels() {
+  static std::vector<Kernel> kernels;
+  return kernels;
+}
+
+// Each file NAME_kernels.cu defines one of these, which lists its kernels when the library loads.
+struct Registration {
+  Registration(std::initializer_list<Kernel> kernels) {
+    cuda_kernels().insert(cuda_kernels().end(), kernels);
+  }
+};
 
 }  // namespace keyrng

@@ -7,7 +7,9 @@
 namespace keyrng::KEYRNG_TARGET {
 
 struct Philox {
+  static constexpr const char* kName = "keyrng_philox";
   static constexpr int kKeyWords = 4;
+  static constexpr bool kMultiplies = true;
 
   // A block holds 2^shift elements, which take `words_per_block` words of memory.
   static constexpr int shift(Form form) {

@@ -17,7 +17,7 @@ enum class Form {
   kBlock,  // the generator's whole output, which is a child key
 };
 
-// The block at counter (kAttemptTag, n) is the key of a law's n-th further draw.
-constexpr uint32_t kAttemptTag = 0xC0000005;
+// The block at counter (tag, n) is the key of the n-th part, or of a law's n-th further stream.
+constexpr uint32_t kPartTag = 0xC0000004, kAttemptTag = 0xC0000005;
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -6,7 +6,9 @@
 namespace keyrng::KEYRNG_TARGET {
 
 struct ThreeFry {
+  static constexpr const char* kName = "threefry2x32";
   static constexpr int kKeyWords = 2;
+  static constexpr bool kMultiplies = false;
 
   // A block holds 2^shift elements, which take `words_per_block` words of memory.
   static constexpr int shift(Form) { return 0; }

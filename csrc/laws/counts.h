@@ -1,6 +1,7 @@
 // Poisson and binomial counts. Twin of keyrng/laws/counts.py, which explains the method.
 #pragma once
 
+#include "laws/staged.h"
 #include "math/elementary.h"
 
 namespace keyrng::KEYRNG_TARGET {
@@ -9,10 +10,6 @@ constexpr float kLargestCount = 0x1p40f;
 constexpr float kFloat32Suffices = 0x1p17f;
 constexpr float kSearchBelow = 10;
 constexpr int kSearchTerms = 40;
-constexpr uint32_t kCountAttempts = 48;
-
-template <class F>
-using MaskOf = decltype(F{} < F{});
 
 // A count of `origin.high + origin.low + sign * excursion`, where the excursion is what is drawn.
 template <class F>
@@ -22,12 +19,6 @@ struct Count {
   F n, p;        // p is at most 1/2; a Poisson count has neither
   F mean;        // rounded; 0 for invalid parameters
   F base, rest;  // a whole number, and what the exact mean exceeds it by
-};
-
-template <class F>
-struct Excursion {
-  F value;
-  MaskOf<F> rejected;
 };
 
 // floor(x) for x >= 0.
@@ -43,7 +34,8 @@ KEYRNG_INLINE F base_of(F mean) {
   return mean < kSearchBelow ? F{} : whole_part(mean);
 }
 
-// a * b - c, for a c near the product. Each product below is exact, with or without FMA.
+// a * b - c, for a c near the product, by Dekker's product (1971): each factor is split in two, so
+// that the four partial products are exact, with or without FMA.
 template <class F>
 KEYRNG_INLINE F dekker_product_less(F a, F b, F c) {
   const F a_top = bit_cast<F>(view<uint32_t>(a) & 0xfffff000u), a_end = a - a_top;
@@ -52,50 +44,12 @@ KEYRNG_INLINE F dekker_product_less(F a, F b, F c) {
   return mul_add(a_end, b_end, crossed);
 }
 
-// The rounded sum and its error, for |a| >= |b| or a = 0.
+// The rounded sum and its error, for |a| >= |b| or a = 0: Fast2Sum (Dekker, 1971).
 template <class F>
 KEYRNG_INLINE Halves<F> fast_two_sum(F a, F b) {
   const F sum = a + b;
   return {sum, (a - sum) + b};
 }
-
-struct Poisson {
-  static constexpr bool kHasTrials = false;
-  static constexpr int kParameters = 2;
-
-  template <class F>
-  static KEYRNG_INLINE Count<F> prepare(const F (&rate)[kParameters]) {
-    const auto valid = (rate[0] >= 0.0f) & (rate[0] <= kLargestCount);
-    const F mean = valid ? rate[0] : F{}, base = base_of(mean);
-    const Halves<F> origin = {valid ? base : splat<F>(__builtin_nanf("")), F{}};
-    const F low = mean > kFloat32Suffices ? rate[1] : F{};
-    return {origin, splat<F>(1.0f), F{}, F{}, mean, base, (mean - base) + low};
-  }
-};
-
-struct Binomial {
-  static constexpr bool kHasTrials = true;
-  static constexpr int kParameters = 4;
-
-  template <class F>
-  static KEYRNG_INLINE Count<F> prepare(const F (&parameter)[kParameters]) {
-    const F n_high = parameter[0], n_low = parameter[1], p_high = parameter[2];
-    const F moved = n_high * parameter[3] * parameter[3];
-    const F p_low = moved * 0x1p31f >= p_high * (1.0f - p_high) ? parameter[3] : F{};
-    const auto counts_failures = p_high > 0.5f;
-    const F sign = counts_failures ? splat<F>(-1.0f) : splat<F>(1.0f);
-    const Halves<F> rarer = fast_two_sum(counts_failures ? 1.0f - p_high : p_high, sign * p_low);
-    const auto valid = (n_high >= 0.0f) & (n_high <= kLargestCount) & (rarer.high >= 0.0f);
-    const F n = valid ? whole_part(n_high) : F{}, p = valid ? rarer.high : F{};
-    const F mean = n * p, base = base_of(mean);
-    const F rest = dekker_product_less(n, p, base) + mul_add(n, rarer.low, n_low * p);
-    const Halves<F> others = fast_two_sum(n, -base);
-    const Halves<F> origin = {
-        valid ? (counts_failures ? others.high : base) : splat<F>(__builtin_nanf("")),
-        counts_failures ? others.low + n_low : F{}};
-    return {origin, sign, n, p, mean, base, rest};
-  }
-};
 
 // A uniform in [0, 1] that keeps 24 significant bits down to 2^-38.
 template <class W>
@@ -104,7 +58,8 @@ KEYRNG_INLINE auto fine_uniform(Halves<W> wide) {
   return high * 0x1p-31f + convert<float>(view<int32_t>(wide.low >> 1)) * 0x1p-62f;
 }
 
-// Steps through the thresholds of the search: the excursion is how many exceed the uniform.
+// Small means invert the distribution function by sequential search. This steps through the
+// search's thresholds, and the excursion is how many exceed the uniform.
 template <class Law, class F>
 class Thresholds {
  public:
@@ -131,7 +86,7 @@ class Thresholds {
 
 // Lanes that are not `wanted` get garbage, and do not prolong the loop.
 template <class Law, class F, class W>
-KEYRNG_INLINE Excursion<F> search(const Count<F>& count, Halves<W> wide, MaskOf<F> wanted) {
+KEYRNG_INLINE Proposal<F> search(const Count<F>& count, Halves<W> wide, MaskOf<F> wanted) {
   const F uniform = wanted ? fine_uniform(wide) : splat<F>(2.0f);
   Thresholds<Law, F> thresholds(count);
   F excursion{};
@@ -146,7 +101,37 @@ KEYRNG_INLINE Excursion<F> search(const Count<F>& count, Halves<W> wide, MaskOf<
   return {excursion, excursion == float(kSearchTerms)};
 }
 
+// The search for a vector's elements that share their parameters, with its thresholds made once.
+template <class F>
+class SharedSearch {
+ public:
+  template <class Law>
+  KEYRNG_INLINE explicit SharedSearch(Thresholds<Law, F> thresholds) {
+    for (int k = 0; k < kSearchTerms; ++k) {
+      thresholds_[k] = thresholds.next(k)[0];
+      usual_ += thresholds_[k] > 0x1p-10f;
+    }
+  }
+
+  KEYRNG_INLINE Proposal<F> attempt(WideOf<F> wide) const {
+    const F uniform = fine_uniform(wide);
+    LanesOf<int32_t, F> excursion{};
+    int k = 0;
+    for (; k < usual_; ++k) excursion = uniform < thresholds_[k] ? excursion + 1 : excursion;
+    for (; k < kSearchTerms && any(uniform < thresholds_[k]); ++k) {
+      excursion -= uniform < thresholds_[k];
+    }
+    return {convert<float>(excursion), excursion == kSearchTerms};
+  }
+
+ private:
+  float thresholds_[kSearchTerms];
+  int usual_ = 0;  // so many are always compared, which makes the next loop predictable
+};
+
 // -log(sqrt(2 pi mean) * Poisson's chance of `middle` - 1/2), given `excess` = middle - mean.
+// This is Loader's deviance (2000), which does not cancel at large means, less Stirling's
+// remainder.
 template <class F>
 KEYRNG_INLINE F deviance(F middle, F mean, F excess) {
   // The mean is doubled or halved until it is near, so that one series serves everywhere.
@@ -159,7 +144,9 @@ KEYRNG_INLINE F deviance(F middle, F mean, F excess) {
   return mul_add(s, series, mul_add(middle, log_scale, moved) - stirling);
 }
 
-// Transformed rejection. Lengths are in cells of `width` integers.
+// Hörmann's transformed rejection (1993). Lengths are in cells of `width` integers, so that large
+// means do not show the rounding of the hat. keyrng/laws/counts.py says where the constants are
+// from.
 template <class Law, class F>
 class Hat {
  public:
@@ -179,7 +166,7 @@ class Hat {
   }
 
   template <class W>
-  KEYRNG_INLINE Excursion<F> attempt(Halves<W> wide) const {
+  KEYRNG_INLINE Proposal<F> attempt(Halves<W> wide) const {
     const F u = (convert<float>(view<int32_t>(wide.high) >> 8) + 0.5f) * 0x1p-24f;
     const F stretch = 1.0f / (0.5f - absolute(u)), tail = tails_ * stretch;
     const F place = mul_add(tail + tail + slope_, u, centre_);
@@ -198,21 +185,111 @@ class Hat {
     }
     const F chance = exponential(-total) * (mul_add(tail, stretch, slope_) * gain_);
     const F v = (convert<float>(view<int32_t>(wide.low >> 1)) + 0.5f) * 0x1p-31f;
-    return {excursion, MaskOf<F>(outside | !(v <= chance))};
+    return {excursion, outside | !(v <= chance)};
   }
 
  private:
   F base_, rest_, mean_, failures_, width_, tails_, slope_, centre_, gain_;
 };
 
-// One attempt, by whichever method suits each lane.
-template <class Law, class F, class W>
-KEYRNG_INLINE Excursion<F> attempt_excursion(const Count<F>& count, Halves<W> wide) {
-  const auto searches = count.mean < kSearchBelow;
-  Excursion<F> found{}, proposed{};
-  if (any(searches)) found = search<Law>(count, wide, searches);
-  if (any(!searches)) proposed = Hat<Law, F>(count).attempt(wide);
-  return {searches ? found.value : proposed.value, searches ? found.rejected : proposed.rejected};
+// The sum of two whole numbers, as `finish` returns it. Integers stop at their maximum, and have -1
+// where `high` is NaN.
+template <class Output, class F>
+KEYRNG_INLINE auto sum_as(F high, F low) {
+  const auto valid = high >= 0.0f;
+  if constexpr (std::is_floating_point_v<Output>) {
+    return convert<Output>(high) + convert<Output>(low);
+  } else if constexpr (sizeof(Output) == 8) {
+    const auto sum = sum_as<double>(valid ? high : splat<F>(-1.0f), valid ? low : F{});
+    return view<uint64_t>(sum + kRounder<double>) - view<uint64_t>(kRounder<double>);
+  } else {
+    constexpr uint32_t kLargest = ~0u >> (32 - 8 * sizeof(Output) + std::is_signed_v<Output>);
+    // Far from the limit the difference is rounded, but keeps its sign.
+    const auto fits = high - float(kLargest + 1.0) < -low;
+    high = fits ? high : F{};
+    // A quarter of `high` fits in a signed word, which is all that SSE2 and AVX2 can convert to.
+    const auto fours = convert<int32_t>(high * 0.25f);
+    const auto rest = convert<int32_t>((high - convert<float>(fours) * 4.0f) + (fits ? low : F{}));
+    const WordOf<F> sum = view<uint32_t>(fours) * 4u + view<uint32_t>(rest);
+    return fits ? sum : valid ? splat<WordOf<F>>(kLargest) : splat<WordOf<F>>(~0u);
+  }
 }
+
+// What both laws do with their Count. What is accepted is the excursion.
+template <class Law, class... Parameters>
+struct CountStages : Staged<float, Parameters...> {
+  static constexpr uint32_t kAttempts = 48;
+  static constexpr bool kStartsInOwnStream = true, kHasWithShared = true;
+
+  // By whichever method suits each lane.
+  template <class F>
+  static KEYRNG_INLINE Proposal<F> attempt(const Count<F>& count, WideOf<F> wide) {
+    const auto searches = count.mean < kSearchBelow;
+    Proposal<F> found = {F{}, MaskOf<F>{}}, proposed = found;
+    if (any(searches)) found = search<Law>(count, wide, searches);
+    if (any(!searches)) proposed = Hat<Law, F>(count).attempt(wide);
+    return {searches ? found.value : proposed.value, searches ? found.rejected : proposed.rejected};
+  }
+
+  template <class F, class Run>
+  static KEYRNG_INLINE void with_shared(const Count<F>& count, Run run) {
+    const auto run_by = [&](const auto& method) {
+      run([&](WideOf<F> wide) { return method.attempt(wide); });
+    };
+    if (count.mean[0] < kSearchBelow) run_by(SharedSearch<F>(Thresholds<Law, F>(count)));
+    else run_by(Hat<Law, F>(count));
+  }
+
+  template <class Output, class F>
+  static KEYRNG_INLINE auto finish(const Count<F>& count, F excursion) {
+    return sum_as<Output>(count.origin.high, mul_add(count.sign, excursion, count.origin.low));
+  }
+};
+
+template <class... Floats>
+using IntegersAnd =
+    Types<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t, Floats...>;
+
+// The rate comes as a pair.
+struct Poisson : CountStages<Poisson, float, float> {
+  static constexpr const char* kName = "poisson";
+  static constexpr bool kHasTrials = false;
+  using Outputs = IntegersAnd<>;
+
+  template <class F>
+  static KEYRNG_INLINE Count<F> prepare(F rate, F rate_low) {
+    const auto valid = (rate >= 0.0f) & (rate <= kLargestCount);
+    const F mean = valid ? rate : F{}, base = base_of(mean);
+    const Halves<F> origin = {valid ? base : splat<F>(__builtin_nanf("")), F{}};
+    const F low = mean > kFloat32Suffices ? rate_low : F{};
+    return {origin, splat<F>(1.0f), F{}, F{}, mean, base, (mean - base) + low};
+  }
+};
+
+// n and p each come as a pair.
+struct Binomial : CountStages<Binomial, float, float, float, float> {
+  static constexpr const char* kName = "binomial";
+  static constexpr bool kHasTrials = true;
+  using Outputs = IntegersAnd<float, double>;
+
+  template <class F>
+  static KEYRNG_INLINE Count<F> prepare(F n_high, F n_low, F p_high, F given_p_low) {
+    // The low half of p is dropped unless it moves the mean by 2^-15.5 standard deviations.
+    const F moved = n_high * given_p_low * given_p_low;
+    const F p_low = moved * 0x1p31f >= p_high * (1.0f - p_high) ? given_p_low : F{};
+    const auto counts_failures = p_high > 0.5f;
+    const F sign = counts_failures ? splat<F>(-1.0f) : splat<F>(1.0f);
+    const Halves<F> rarer = fast_two_sum(counts_failures ? 1.0f - p_high : p_high, sign * p_low);
+    const auto valid = (n_high >= 0.0f) & (n_high <= kLargestCount) & (rarer.high >= 0.0f);
+    const F n = valid ? whole_part(n_high) : F{}, p = valid ? rarer.high : F{};
+    const F mean = n * p, base = base_of(mean);
+    const F rest = dekker_product_less(n, p, base) + mul_add(n, rarer.low, n_low * p);
+    const Halves<F> others = fast_two_sum(n, -base);
+    const Halves<F> origin = {
+        valid ? (counts_failures ? others.high : base) : splat<F>(__builtin_nanf("")),
+        counts_failures ? others.low + n_low : F{}};
+    return {origin, sign, n, p, mean, base, rest};
+  }
+};
 
 }  // namespace keyrng::KEYRNG_TARGET

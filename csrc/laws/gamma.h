@@ -1,13 +1,13 @@
-// The gamma law by Marsaglia and Tsang's rejection. Twin of keyrng/laws/gamma.py, which derives it.
+// The gamma law by Marsaglia and Tsang's rejection ("A simple method for generating gamma
+// variables", 2000). Twin of keyrng/laws/gamma.py, which derives it.
 #pragma once
 
 #include "laws/exponential.h"
 #include "laws/normal.h"
+#include "laws/staged.h"
 #include "math/elementary.h"
 
 namespace keyrng::KEYRNG_TARGET::gamma {
-
-constexpr uint32_t kAttempts = 16;
 
 // One attempt's random numbers: a standard normal and a signed uniform.
 template <class F>
@@ -24,6 +24,17 @@ KEYRNG_INLINE auto fine_normal(W word) {
   gap = gap < 0x80 ? splat<I>(0x80) : gap;
   gap = gap > 0x7fffff80 ? splat<I>(0x7fffff80) : gap;
   return convert<float>(odd) * quantile_ratio(convert<float>(gap));
+}
+
+// Floats take both from one wide word, and doubles from one each.
+template <class W>
+KEYRNG_INLINE auto trial_of(Halves<W> wide) {
+  return Trial<LanesOf<float, W>>{fine_normal(wide.high), signed_float(wide.low)};
+}
+
+template <class W>
+KEYRNG_INLINE auto trial_of(W first, W second) {
+  return Trial<LanesOf<double, W>>{normal_double(first), signed_double(second)};
 }
 
 template <class F>
@@ -43,8 +54,9 @@ KEYRNG_INLINE F spread(F a) {
   return is_valid(a) ? (T(1) / 3) / square_root(centre(a)) : F{};
 }
 
-// Holds for most accepted proposals and for no others, since the exponential exceeds its uniform
-// and the penalty is at most (z y)^2 / (12 min(1, 1 + y)).
+// A squeeze like Marsaglia and Tsang's: it holds for most accepted proposals and for no others,
+// since the exponential exceeds its uniform and the penalty is at most (z y)^2 / (12 min(1, 1 +
+// y)).
 template <class F, class T = Real<F>>
 KEYRNG_INLINE auto is_plainly_accepted(Trial<F> trial, F y) {
   const F unit = trial.u > 0 ? trial.u : trial.u + T(1), product = trial.z * y;
@@ -90,7 +102,7 @@ KEYRNG_INLINE F deviation(F a, F y) {
   return mul_add(centre(a), y * mul_add(y, y + T(3), splat<F>(T(3))), splat<F>(T(-1) / 3));
 }
 
-// Each law has `of`, its value from the accepted y, and `shrunk`, which applies `log_shrinkage`.
+// Each result has `of`, its value from the accepted y, and `shrunk`, which applies `log_shrinkage`.
 struct Value {
   template <class F>
   static KEYRNG_INLINE F of(F a, F y) {
@@ -118,4 +130,65 @@ struct RelativeLog {
   }
 };
 
+// What is accepted is y. Shapes below 1 also read their own stream, to shrink the result.
+template <class T, class Result>
+struct Stages : Staged<T, T> {
+  static constexpr uint32_t kAttempts = 16;
+  static constexpr int kStreamsPerAttempt = sizeof(T) / 4, kCost = 4 * kStreamsPerAttempt;
+  static constexpr bool kHasSqueeze = true, kReadsAreOptional = true;
+  using Reads = Types<OwnStream<sizeof(T) == 4 ? Form::kWord : Form::kWide>>;
+
+  template <class F>
+  struct Shape {
+    F a, spread;
+  };
+
+  template <class F>
+  static KEYRNG_INLINE Shape<F> prepare(F a) {
+    return {a, spread(a)};
+  }
+
+  template <class F, class... Wides>
+  static KEYRNG_INLINE Proposal<F> squeeze(const Shape<F>& shape, Wides... wides) {
+    const Trial<F> trial = trial_of(wides...);
+    const F y = shape.spread * trial.z;
+    return {y, !is_plainly_accepted(trial, y)};
+  }
+
+  template <class F, class... Wides>
+  static KEYRNG_INLINE Proposal<F> attempt(const Shape<F>& shape, Wides... wides) {
+    const Trial<F> trial = trial_of(wides...);
+    const F y = shape.spread * trial.z;
+    return {y, !is_accepted(trial, y)};
+  }
+
+  template <class F>
+  static KEYRNG_INLINE MaskOf<F> wants_reads(const Shape<F>& shape) {
+    return shape.a < 1;
+  }
+
+  template <class Output, class F, class... W>
+  static KEYRNG_INLINE F finish(const Shape<F>& shape, F y, W... word) {
+    F value = Result::of(shape.a, y);
+    if constexpr (sizeof...(W) > 0) {
+      value = Result::shrunk(value, log_shrinkage(shape.a, signed_unit<T>(word...)));
+    }
+    return is_valid(shape.a) ? value : splat<F>(T(__builtin_nan("")));
+  }
+};
+
 }  // namespace keyrng::KEYRNG_TARGET::gamma
+
+namespace keyrng::KEYRNG_TARGET {
+
+template <class T>
+struct Gamma : gamma::Stages<T, gamma::Value> {
+  static constexpr const char* kName = "gamma";
+};
+
+template <class T>
+struct GammaRelativeLog : gamma::Stages<T, gamma::RelativeLog> {
+  static constexpr const char* kName = "gamma_relative_log";
+};
+
+}  // namespace keyrng::KEYRNG_TARGET

@@ -1,6 +1,8 @@
 // The truncated normal, by inversion. Twin of keyrng/laws/truncated.py, which explains the method.
 #pragma once
 
+#include "laws/exponential.h"
+#include "laws/staged.h"
 #include "laws/truncated_tables.h"
 #include "math/elementary.h"
 
@@ -64,7 +66,7 @@ KEYRNG_INLINE Interval<F> interval_between(F lower, F upper) {
 }
 
 // A draw on its way from a signed uniform to a value. The steps are apart so that a processor can
-// run each over many draws: in one piece they form a chain too long for it to overlap.
+// run each over many draws: together they form a chain too long for it to overlap.
 template <class F>
 struct Draw {
   F signed_unit;
@@ -132,3 +134,32 @@ KEYRNG_INLINE F halley_step(F distance, F excess, F depth, const Interval<F>& in
 }
 
 }  // namespace keyrng::KEYRNG_TARGET::truncated
+
+namespace keyrng::KEYRNG_TARGET {
+
+// The parameters are the lower and the upper bound.
+template <class T>
+struct TruncatedNormal : Staged<T, T, T> {
+  static constexpr const char* kName = "truncated_normal";
+  static constexpr int kCost = sizeof(T) == 4 ? 3 : 8;
+  using Reads = Types<OwnStream<sizeof(T) == 4 ? Form::kWord : Form::kWide>>;
+
+  template <class F>
+  static KEYRNG_INLINE truncated::Interval<F> prepare(F lower, F upper) {
+    return truncated::interval_between(lower, upper);
+  }
+
+  template <class Output, class F, class W>
+  static KEYRNG_INLINE F finish(const truncated::Interval<F>& in, W word) {
+    const truncated::Draw<F> draw = {signed_unit<T>(word)};
+    const F depth = draw.depth(in);
+    F distance = truncated::rough_distance(depth, in);
+    for (int step = 0; step < truncated::kHalleySteps<T>; ++step) {
+      const F excess = truncated::hazard_excess(in.anchor + distance);
+      distance = truncated::halley_step(distance, excess, depth, in);
+    }
+    return draw.value(distance, in);
+  }
+};
+
+}  // namespace keyrng::KEYRNG_TARGET

@@ -25,6 +25,8 @@
 #define KEYRNG_TABLE alignas(64) constexpr
 #define KEYRNG_UNROLL _Pragma("GCC unroll 32")
 #define KEYRNG_ROLLED
+// Vectors wider than a register are passed only between inlined functions.
+#pragma GCC diagnostic ignored "-Wpsabi"
 #endif
 
 namespace keyrng::KEYRNG_TARGET {
@@ -37,6 +39,10 @@ struct Rebind {
 // As many lanes of T as Like has.
 template <class T, class Like>
 using LanesOf = typename Rebind<T, Like>::type;
+
+// The result of comparing lanes.
+template <class F>
+using MaskOf = decltype(F{} < F{});
 
 template <class U>
 struct Halves {
@@ -74,6 +80,7 @@ KEYRNG_INLINE T convert(From value) {
 KEYRNG_INLINE bool any(bool condition) { return condition; }
 KEYRNG_INLINE float mul_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 KEYRNG_INLINE double mul_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+KEYRNG_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
 KEYRNG_INLINE double square_root(double x) { return __builtin_sqrt(x); }
 
 // The full product of the low 32 bits of each factor.
@@ -85,6 +92,8 @@ KEYRNG_INLINE Halves<uint32_t> mul_wide(uint32_t a, uint32_t b) {
   const uint64_t product = mul_low_words(a, b);
   return {uint32_t(product >> 32), uint32_t(product)};
 }
+
+KEYRNG_INLINE uint32_t mul_high(uint32_t a, uint32_t b) { return mul_wide(a, b).high; }
 
 // A table of coefficients, arranged for a thread that reads one column: four terms come in one
 // load, and eight neighbouring columns share a cache line.

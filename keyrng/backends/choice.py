@@ -3,38 +3,59 @@
 import functools
 import math
 import warnings
+from collections.abc import Sequence
 
 from keyrng._arguments import Shape, static_size
-from keyrng.backends.library import REMEDIES, load_library
+from keyrng.backends.inventory import listed_kernels
+from keyrng.backends.library import REMEDIES, load_library, problem_with
 from keyrng.backends.native_lowering import MAX_AXES, cuts_for
 from keyrng.backends.request import Request
 
 
-def uses_kernel(request: Request, batch: Shape, platform: str, devices: int) -> bool:
-    """Whether to lower to a custom call. Raises if `"native"` is forced without a library."""
+def uses_kernel(
+    request: Request,
+    batch: Shape,
+    platform: str,
+    devices: int,
+    program_platforms: Sequence[str] = ("cpu",),
+) -> bool:
+    """Whether to lower to a custom call. Raises if `"native"` is forced without a library.
+
+    The draw runs on `platform`, which under `compute_on` may differ from the program's.
+    """
     size = static_size(batch + request.shape)
     if request.backend == "jnp" or size is None:
         return False
     # XLA fuses jnp into its consumer, so a GPU takes a kernel unasked only once that is measured.
     if request.backend == "auto" and platform != "cpu":
         return False
+    # An accelerator's plugin compiles the host's work with its own copy of XLA, which has not been
+    # told of the CPU's handler.
+    if platform == "cpu" and "cpu" not in program_platforms:
+        return False
 
-    library = load_library(platform) if platform in REMEDIES else None
+    if platform not in REMEDIES:
+        raise RuntimeError('backend "native" has kernels only for cpu and cuda; use backend "auto"')
+    library = load_library(platform)
     if library is None:
         if request.backend == "auto":
             _warn_of_missing_library()
             return False
-        remedy = REMEDIES.get(platform, "there are kernels only for cpu and cuda")
         raise RuntimeError(
-            f'backend "native" has no library for this platform: {remedy}, or use backend "auto"'
+            f'backend "native" has no library: {problem_with(platform)}, or use backend "auto"'
         )
 
-    if request.backend == "auto" and (
-        size <= request.law.tiny or not _divides(request, batch, devices)
-    ):
+    law, dtype = request.law, request.dtype.name
+    if platform not in law.kernels.platforms or dtype not in law.kernels.dtypes:
         return False
-    fits = devices == 1 or len(request.shape) <= MAX_AXES
-    return size > 0 and fits and library.has_kernel(request.law.name, request.dtype)
+    if (law.name, dtype) not in listed_kernels(library.handle):
+        raise RuntimeError(
+            f"{law} declares a {platform} kernel for {dtype}, which {library.path} lacks; "
+            'backend "jnp" needs no kernel'
+        )
+    if request.backend == "auto" and (size <= law.tiny or not _divides(request, batch, devices)):
+        return False
+    return size > 0 and (devices == 1 or len(request.shape) <= MAX_AXES)
 
 
 def _divides(request: Request, batch: Shape, devices: int) -> bool:
@@ -45,8 +66,8 @@ def _divides(request: Request, batch: Shape, devices: int) -> bool:
 @functools.cache
 def _warn_of_missing_library() -> None:
     warnings.warn(
-        "keyrng was installed without its native library, so it runs on jnp, several times slower. "
-        f"For full speed, {REMEDIES['cpu']}. KEYRNG_BACKEND=jnp silences this.",
+        f"{problem_with('cpu')}. Until then keyrng runs on jnp, several times slower. "
+        "KEYRNG_BACKEND=jnp silences this.",
         RuntimeWarning,
         stacklevel=1,
     )

@@ -1,5 +1,6 @@
 """A draw as a custom call. csrc/call/decode.h states the call's contract."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,12 +22,20 @@ from keyrng.backends.request import Request
 from keyrng.generators.stream import stack, unstack
 from keyrng.numerics.wide import add_wide
 
+# These are limits of csrc/call/job.h.
 MAX_AXES = 16
+_MAX_PARAMETER_AXES = 6
 
 
 def cuts_for(shape: Shape, devices: int) -> Shape:
     """Into how many pieces to cut each axis, so that any even sharding falls on cuts."""
     return tuple(math.gcd(size, devices) for size in shape)
+
+
+def _fits_strides(sizes: Shape, output: Shape) -> bool:
+    """Whether a kernel can follow a broadcast, once it has merged neighbouring axes of one kind."""
+    is_broadcast = (own != size for own, size in zip(sizes, output, strict=True) if size != 1)
+    return len(list(itertools.groupby(is_broadcast))) <= _MAX_PARAMETER_AXES
 
 
 def native_call(request: Request, batch: Shape, devices: int) -> "WholeCall":
@@ -56,19 +65,18 @@ class WholeCall:
         return [self._per_key(keys), self._per_key(starts), *map(self._parameter, parameters)]
 
     def _parameter(self, parameter: jax.Array) -> jax.Array:
-        batch = parameter.shape[: len(self.batch)]
-        if parameter.size == math.prod(batch):
-            return self._per_key(parameter.reshape(batch))
-        return self._per_element(jnp.broadcast_to(parameter, self.batch + self.request.shape))
+        if parameter.size == 1:
+            return parameter.reshape(())
+        shape = self.batch + self.request.shape
+        if _fits_strides(parameter.shape, shape):
+            return parameter
+        return jnp.broadcast_to(parameter, shape)
 
     def _per_key(self, operand: jax.Array) -> jax.Array:
         words = operand.shape[len(self.batch) :]
         if operand.size == math.prod(words):
             return operand.reshape(words)
         return jnp.broadcast_to(operand, self.batch + words)
-
-    def _per_element(self, parameter: jax.Array) -> jax.Array:
-        return parameter
 
 
 class CutCall(WholeCall):
@@ -115,9 +123,18 @@ class CutCall(WholeCall):
         aligned = operand.reshape(batch + (1,) * len(self.cuts) + words)
         return jnp.broadcast_to(aligned, self.leading + words)
 
-    def _per_element(self, parameter: jax.Array) -> jax.Array:
-        sizes = self.leading + self.pieces
-        in_memory = parameter.reshape([sizes[axis] for axis in self.memory_order])
+    def _parameter(self, parameter: jax.Array) -> jax.Array:
+        """It has every leading axis in full, but keeps a piece of size 1 where it is broadcast."""
+        batch, shape = parameter.shape[: len(self.batch)], parameter.shape[len(self.batch) :]
+        if math.prod(shape) == 1:
+            return self._per_key(parameter.reshape(batch))
+        cuts, pieces = (tuple(map(min, shape, sizes)) for sizes in (self.cuts, self.pieces))
+        given, kept, whole = (
+            tuple(sizes[axis] for axis in self.memory_order)
+            for sizes in (batch + cuts + pieces, self.leading + pieces, self.leading + self.pieces)
+        )
+        sizes = kept if _fits_strides(kept, whole) else whole
+        in_memory = jnp.broadcast_to(parameter.reshape(given), sizes)
         return in_memory.transpose(np.argsort(self.memory_order).tolist())
 
     def _restore(self, result: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """The kernels against jnp, on every instruction set, where vectors, tiles and threads end."""
 
+import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,15 @@ import numpy as np
 import pytest
 
 import keyrng
+from keyrng.backends.inventory import listed_kernels
 from keyrng.backends.library import TARGET, load_library
-from tests.support import assert_close, assert_same, each_isa, host, use_backend
+from keyrng.backends.verification import Comparison
+from keyrng.generators import PHILOX
+from keyrng.laws.integers import BITS
+from keyrng.laws.normal import NORMAL
+from keyrng.source import open_key
+from tests.backends.kernels import assert_holds_what_is_declared, comparison, every_kernel
+from tests.support import assert_same, each_isa, host, use_backend
 
 SIZES = (0, 1, 3, 15, 16, 17, 65, 127, 129, 1023, 1024, 1025, 2**17 - 1, 2**17 + 1025)
 # Philox's block index crosses 2**32 at element 2**34, or 2**33 for 64-bit elements.
@@ -18,26 +26,15 @@ OFFSETS = (0, 1, 2**32 - 7, 2**33 - 5, 2**34 - 1030, 2**63 - 2**18)
 NATIVE = ("native", pytest.param("gpu-native", marks=pytest.mark.gpu))
 
 
-def randint(dtype, low, high):
-    return lambda key, shape, offset: keyrng.randint(key, shape, low, high, dtype, offset=offset)
+def bits(dtype):
+    return lambda key, shape, offset: keyrng.bits(key, shape, dtype, offset=offset)
 
 
-def plain(sampler, dtype):
-    return lambda key, shape, offset: sampler(key, shape, dtype, offset=offset)
-
-
-FLOATS = ("float16", "bfloat16", "float32", "float64")
 DRAWS = {
-    **{f"bits{width}": plain(keyrng.bits, f"uint{width}") for width in (8, 16, 32, 64)},
-    **{f"uniform-{dtype}": plain(keyrng.uniform, dtype) for dtype in FLOATS},
-    **{f"normal-{dtype}": plain(keyrng.normal, dtype) for dtype in FLOATS},
-    "bernoulli": lambda key, shape, offset: keyrng.bernoulli(key, 0.3, shape, offset=offset),
-    "randint-int8": randint("int8", -128, 128),
-    "randint-uint16": randint("uint16", 3, 60001),
-    "randint-int32": randint("int32", -7, 10**9),
-    "randint-uint32": randint("uint32", 0, 2**32),
-    "randint-int64": randint("int64", -(2**62), 2**62 + 12345),
-    "randint-uint64": randint("uint64", 0, 2**64),
+    **{f"bits{width}": bits(f"uint{width}") for width in (8, 32, 64)},
+    "randint-int32": lambda key, shape, offset: keyrng.randint(
+        key, shape, -7, 10**9, "int32", offset=offset
+    ),
 }
 
 
@@ -46,16 +43,36 @@ def on_jnp(function, *arguments):
         return function(*arguments)
 
 
-@pytest.mark.parametrize("native", NATIVE)
-@pytest.mark.parametrize("name", DRAWS)
-def test_every_kernel_matches_jnp(key, name, native, x64):
-    draw = jax.jit(lambda key, offset: DRAWS[name](key, (2**17 + 1025,), offset))
-    check = assert_close if name.startswith("normal") else assert_same
-    for offset in map(np.uint64, OFFSETS):
-        expected = on_jnp(draw, key, offset)
-        with use_backend(native):
-            for _ in each_isa():
-                check(draw(key, offset), expected)
+def test_library_holds_what_the_laws_declare():
+    assert_holds_what_is_declared(listed_kernels(load_library("cpu").handle), "cpu")
+
+
+@pytest.mark.parametrize("setting", ["auto", "native"])
+def test_a_declared_kernel_that_is_missing_is_an_error(setting):
+    renamed = dataclasses.replace(BITS, name="renamed")
+    with (
+        keyrng.backend(setting),
+        pytest.raises(RuntimeError, match="renamed declares a cpu kernel"),
+    ):
+        open_key(keyrng.key(0)).draw(renamed, (1000,), np.uint32)
+
+
+@every_kernel("cpu")
+def test_every_kernel_matches_jnp(law, dtype, generator):
+    for _ in each_isa():
+        assert comparison(law, dtype, generator).mismatch() is None
+
+
+@pytest.mark.parametrize(
+    ("law", "dtype", "error"), [(BITS, "uint32", 1), (NORMAL, "float32", 1e-4)]
+)
+def test_the_comparison_finds_one_wrong_value(law, dtype, error):
+    def spoiled(stream, dtype):
+        return law.define(stream, dtype).at[-1].add(error)
+
+    draws = Comparison(dataclasses.replace(law, define=spoiled), np.dtype(dtype), PHILOX)
+    assert draws.mismatch().startswith("1 of ")
+    assert draws.mismatch().endswith(f"shape (1,) and offsets [{2**32 - 1}]")
 
 
 @pytest.mark.parametrize("native", NATIVE)

@@ -1,5 +1,6 @@
 // The XLA FFI handler for CPUs: picks a kernel and shares its tiles among XLA's threads.
 #include "call/decode.h"
+#include "call/listing.h"
 #include "cpu/host/huge_pages.h"
 #include "cpu/host/isa.h"
 #include "cpu/host/threads.h"
@@ -9,11 +10,11 @@ namespace keyrng {
 
 namespace {
 
-const Kernel* find_kernel(std::string_view law, std::string_view dtype) {
+const Kernel* find_kernel(std::string_view law, XLA_FFI_DataType dtype) {
   for (const Kernel* const* list = KEYRNG_FOR_SELECTED_ISA(kernel_lists()); *list; ++list) {
     for (const Kernel* kernel = *list; kernel->run; ++kernel) {
       const Signature& signature = kernel->signature;
-      if (dtype_name(signature.output) == dtype && signature.law == law) return kernel;
+      if (signature.outputs.has(dtype) && signature.law == law) return kernel;
     }
   }
   return nullptr;
@@ -23,7 +24,7 @@ ffi::Future draw(ffi::ThreadPool pool, ffi::Buffer<ffi::U32> keys, ffi::Buffer<f
                  ffi::RemainingArgs parameters, ffi::Result<ffi::AnyBuffer> output,
                  std::string_view law, std::string_view generator, ffi::Span<const int64_t> shape,
                  bool is_cut) {
-  const Kernel* kernel = find_kernel(law, dtype_name(dtype_of(*output)));
+  const Kernel* kernel = find_kernel(law, dtype_of(*output));
   if (!kernel) return finished(no_kernel(law, *output));
   Job job;
   ffi::Error error =
@@ -45,8 +46,25 @@ KEYRNG_EXPORT XLA_FFI_Error* keyrng_draw(XLA_FFI_CallFrame* frame) {
   return handler->Call(frame);
 }
 
+// A line "law dtype" for each kernel.
+KEYRNG_EXPORT const char* keyrng_kernels() {
+  static const std::string listing = [] {
+    std::string lines;
+    for (const Kernel* const* list = KEYRNG_FOR_SELECTED_ISA(kernel_lists()); *list; ++list) {
+      for (const Kernel* kernel = *list; kernel->run; ++kernel) {
+        lines += listing_of(kernel->signature);
+      }
+    }
+    return lines;
+  }();
+  return listing.c_str();
+}
+
 KEYRNG_EXPORT bool keyrng_has_kernel(const char* law, const char* dtype) {
-  return find_kernel(law, dtype) != nullptr;
+  for (const NamedDtype& known : kDtypes) {
+    if (std::string_view(dtype) == known.name) return find_kernel(law, known.code) != nullptr;
+  }
+  return false;
 }
 
 }  // namespace keyrng

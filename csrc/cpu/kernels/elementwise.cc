@@ -1,40 +1,11 @@
 // Kernels for the laws that turn one element of the stream into one value.
-#include "cpu/tile.h"
+#include "cpu/elementwise.h"
+
 #include "laws/catalogue.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
 namespace {
-
-template <class Law>
-void fill(const Tile& tile) {
-  using Word = typename Law::Word;
-  using Output = typename Law::Output;
-  using Parameter = typename Law::Parameter;
-  using W = Vector<Word>;
-  constexpr Form kForm = sizeof(Word) == 4 ? Form::kWord : Form::kWide;
-  constexpr int kElementWords = sizeof(Word) / 4;
-
-  Output* output = tile.output<Output>();
-  WordBuffer buffer, extra_buffer;
-  const uint32_t* words = tile.draw(kForm, buffer, output);
-  const uint32_t* extras = Law::kExtra ? tile.draw_attempt(0, kForm, extra_buffer) : words;
-  TileArray<Parameter> storage[2];
-  Parameters<Parameter> parameters[2];
-  for (int p = 0; p < Law::kParameters; ++p) parameters[p] = tile.parameters(p, storage[p]);
-
-  const auto values_at = [&](int i) __attribute__((always_inline)) {
-    Inputs<W> in = {load<W>(words + i * kElementWords), load<W>(extras + i * kElementWords), {}};
-    for (int p = 0; p < Law::kParameters; ++p) {
-      in.parameter[p] = widen<Word>(parameters[p].template at<LanesOf<Parameter, W>>(i));
-    }
-    return narrow<Output>(Law::apply(in));
-  };
-  const int size = tile.size();
-  int i = 0;
-  for (; i + kLanesIn<W> <= size; i += kLanesIn<W>) store(output + i, values_at(i));
-  if (i < size) store_up_to(output + i, values_at(i), size - i);
-}
 
 void fill_blocks(const Tile& tile) {
   uint32_t* output = tile.output<uint32_t>(tile.key_words());
@@ -44,8 +15,7 @@ void fill_blocks(const Tile& tile) {
 
 }  // namespace
 
-#define KEYRNG_KERNEL(Law, name, dtype) \
-  {signature_of<Law>(name, XLA_FFI_DataType_##dtype), for_each_tile<fill<Law>>},
+#define KEYRNG_KERNEL(Law, name, dtype) elementwise_kernel<Law>(name, XLA_FFI_DataType_##dtype),
 
 extern const Kernel elementwise_kernels[] = {{kBlockSignature, for_each_tile<fill_blocks>, 2},
                                              KEYRNG_ELEMENTWISE_LAWS(KEYRNG_KERNEL){}};

@@ -1,8 +1,8 @@
-// Kernels for the truncated normal.
+// Kernels for the truncated normal. They run the steps of `TruncatedNormal` in an order that suits
+// a CPU.
 #include "laws/truncated.h"
 
 #include "cpu/tile.h"
-#include "laws/uniform.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
@@ -66,15 +66,14 @@ void fill(const Tile& tile) {
   else fill_between<T, false>(tile, lower, upper);
 }
 
+template <class T>
+constexpr Kernel kernel() {
+  using Law = TruncatedNormal<T>;
+  return {staged_signature<Law>(), for_each_tile<fill<T>>, Law::kCost};
+}
+
 }  // namespace
 
-extern const Kernel truncated_kernels[] = {
-    {{"truncated_normal", XLA_FFI_DataType_F32, 2, XLA_FFI_DataType_F32},
-     for_each_tile<fill<float>>,
-     3},
-    {{"truncated_normal", XLA_FFI_DataType_F64, 2, XLA_FFI_DataType_F64},
-     for_each_tile<fill<double>>,
-     8},
-    {}};
+extern const Kernel truncated_kernels[] = {kernel<float>(), kernel<double>(), {}};
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -1,7 +1,6 @@
 """What a draw becomes in a program for CUDA, which needs no GPU to find out."""
 
 import re
-from types import SimpleNamespace
 
 import jax
 import pytest
@@ -17,8 +16,8 @@ def fresh_lowerings():
 
 @pytest.fixture
 def with_library(monkeypatch):
-    stand_in = SimpleNamespace(has_kernel=lambda law, dtype: True)
-    monkeypatch.setattr(choice, "load_library", {"cuda": stand_in, "cpu": stand_in}.get)
+    """The CPU's library stands in, as it lists the same kernels."""
+    monkeypatch.setattr(choice, "load_library", lambda platform: library.load_library("cpu"))
 
 
 def dropout_masks(keys):
@@ -50,17 +49,17 @@ def test_only_native_takes_the_kernels(with_library, key, backend):
 
 
 def test_native_without_the_library_names_the_build_option(monkeypatch, key):
-    monkeypatch.setattr(choice, "load_library", lambda platform: None)
+    monkeypatch.setattr(library, "_installed_paths", lambda platform: [])
+    monkeypatch.setattr(library, "_search", library._search.__wrapped__)
     with pytest.raises(RuntimeError, match="KEYRNG_CUDA=ON"):
         custom_calls(key, "native")
 
 
 def test_handler_is_registered_under_the_name_of_the_cuda_plugin(monkeypatch):
     """JAX keeps a handler for an unknown platform name, such as "cuda", waiting for ever."""
-    stand_in, platforms = library.library_path("cpu"), []
-    monkeypatch.setattr(library, "library_path", lambda platform: stand_in)
+    platforms = []
     monkeypatch.setattr(
         jax.ffi, "register_ffi_target", lambda name, handler, platform: platforms.append(platform)
     )
-    library.load_library.__wrapped__("cuda")
-    assert platforms == ["CUDA"]
+    library._register_handlers(library.load_library("cpu").handle, "cuda")
+    assert set(platforms) == {"CUDA"}

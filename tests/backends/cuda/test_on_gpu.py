@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import keyrng
-from tests.backends.cuda.layouts import every_kernel, kernel_check
+from keyrng.backends.verification import Comparison
+from tests.backends.kernels import every_kernel
 from tests.support import assert_same, use_backend
 
 pytestmark = pytest.mark.gpu
@@ -22,9 +23,9 @@ def with_jnp(function, *arguments):
         return function(*arguments)
 
 
-@every_kernel
-def test_kernel_equals_jnp(x64, law, dtype, generator):
-    kernel_check(law, dtype, generator, scale=5000)()
+@every_kernel("cuda")
+def test_kernel_equals_jnp(law, dtype, generator):
+    assert Comparison(law, dtype, generator, size=100_000).mismatch() is None
 
 
 @pytest.mark.parametrize("shape", [(1, 2**26 + 1), (2**20, 64), (2**21, 5), (2**10, 50_257)])

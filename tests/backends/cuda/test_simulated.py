@@ -11,24 +11,24 @@ import hypothesis.strategies as st
 import jax
 import numpy as np
 import pytest
-from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import keyrng
 from keyrng.backends import choice, native_lowering
+from keyrng.backends.inventory import listed_kernels
 from keyrng.backends.library import Library
-from tests.backends.cuda.layouts import DTYPES, every_kernel, kernel_check
+from tests.backends.kernels import assert_holds_what_is_declared, comparison, every_kernel
+from tests.backends.test_parameters import check_broadcast, sharding
 from tests.support import ROOT, assert_same
 
 TARGET = "keyrng_simulated_cuda"
 SIMULATOR = Path(__file__).parent / "simulator"
-# With this many pieces, each thread of the simulated GPU fills two.
-TWO_STEPS = 2 * 256 * 16
 
 
 class Controls(ctypes.Structure):
     _fields_ = [
-        (name, ctypes.c_int64) for name in ("misalignment", "most_threads", "launches", "steps")
+        (name, ctypes.c_int64)
+        for name in ("misalignment", "most_threads", "forced_steps", "launches", "steps")
     ]
 
 
@@ -41,10 +41,12 @@ def library(tmp_path_factory):
         "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"
     )
     folders = (SIMULATOR, ROOT / "csrc", jax.ffi.include_dir())
-    arguments = [*flags.split(), *(f"-I{folder}" for folder in folders), SIMULATOR / "simulator.cc"]
+    kernels = [f"-include{source}" for source in sorted(ROOT.glob("csrc/cuda/*.cu"))]
+    includes = [f"-I{folder}" for folder in folders]
+    arguments = [*flags.split(), *includes, *kernels, SIMULATOR / "simulator.cc"]
     subprocess.run([*shlex.split(os.environ.get("CXX", "c++")), *arguments, "-o", path], check=True)
     handle = ctypes.CDLL(str(path))
-    for function in (handle.keyrng_has_kernel, handle.simulate_end, handle.suits_command_buffers):
+    for function in (handle.simulate_end, handle.suits_command_buffers):
         function.restype = ctypes.c_bool
     jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handle.simulated_draw))
     jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
@@ -58,7 +60,8 @@ def gpu(library, monkeypatch):
     monkeypatch.setattr(native_lowering, "TARGET", TARGET)
     monkeypatch.setattr(choice, "load_library", lambda platform: library)
     controls = Controls.in_dll(library.handle, "controls")
-    controls.misalignment, controls.most_threads, controls.launches = 0, 1024, 0
+    controls.misalignment = controls.forced_steps = controls.launches = 0
+    controls.most_threads = 1024
     with keyrng.backend("jnp"):
         yield controls
 
@@ -77,13 +80,13 @@ def call_directly(shape, law="bits", dtype=np.uint32, key_words=2):
     return result.block_until_ready()
 
 
-@every_kernel
-def test_kernel_equals_jnp(gpu, x64, law, dtype, generator):
-    check = kernel_check(law, dtype, generator, TWO_STEPS)
+@every_kernel("cuda")
+def test_kernel_equals_jnp(gpu, law, dtype, generator):
+    draws, gpu.forced_steps = comparison(law, dtype, generator), 2
     for gpu.misalignment in (0, 16 - dtype.itemsize):
         gpu.launches = 0
-        draws = check()
-        assert gpu.launches == draws
+        assert draws.mismatch() is None
+        assert gpu.launches == len(draws.layouts)
 
 
 @pytest.mark.parametrize("shape", [(1, 300_001), (20_000, 12), (70, 3_000)])
@@ -114,8 +117,14 @@ def test_shards(gpu, key, spec):
     def draw(key):
         return keyrng.uniform(key, (4, 6, 172), offset=2**34 - 1000)
 
-    sharding = NamedSharding(Mesh(np.reshape(jax.devices("cpu"), (2, 2)), ("x", "y")), spec)
-    assert_same(natively(draw, key, out_shardings=sharding), draw(key))
+    assert_same(natively(draw, key, out_shardings=sharding(*spec)), draw(key))
+    assert gpu.launches == 4
+
+
+@pytest.mark.parametrize("varies", [(0, 1, 0), (1, 0, 1), (1, 0, 0)], ids=str)
+def test_broadcast_parameters_of_shards(gpu, varies):
+    axes = list(zip((3, 12, 40), varies, strict=True))
+    check_broadcast(axes, out_shardings=sharding(None, "x", "y"))
     assert gpu.launches == 4
 
 
@@ -142,10 +151,8 @@ def test_outputs_beyond_32_bit_indices(gpu, library, rows, length):
     assert_same(end, keyrng.bits(key, end.shape, np.uint8, offset=length - end.size))
 
 
-def test_kernels_are_listed(library):
-    assert all(library.has_kernel(law.name, np.dtype(DTYPES[law][-1])) for law in DTYPES)
-    assert not library.has_kernel("normal", np.dtype(np.int32))
-    assert not library.has_kernel("gamma", np.dtype(np.float32))
+def test_library_holds_what_the_laws_declare(library):
+    assert_holds_what_is_declared(listed_kernels(library.handle), "cuda")
 
 
 def test_handler_suits_command_buffers(library):

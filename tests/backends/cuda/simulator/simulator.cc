@@ -5,16 +5,16 @@
 #include <vector>
 
 #include "cuda/draw_handler.cc"
-#include "cuda/kernels.cu"
 
 // The tests read and write this through ctypes.
 struct Controls {
   int64_t misalignment;  // bytes from a 16-byte boundary to the output
   int64_t most_threads;  // per block; a launch that asks for more fails
+  int64_t forced_steps;  // if not 0, it replaces the plan's, so that small jobs take several
   std::atomic<int64_t> launches, steps;
 };
 extern "C" {
-Controls controls = {0, 1024, 0, 0};
+Controls controls = {0, 1024, 0, 0, 0};
 }
 
 struct Stream {};
@@ -48,7 +48,8 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
                              cudaStream_t stream) {
   if (stream != &xla_stream) return cudaErrorInvalidResourceHandle;
   if (grid.x == 0 || block.x > controls.most_threads) return cudaErrorInvalidConfiguration;
-  const auto& plan = *static_cast<const keyrng::Plan*>(arguments[0]);
+  keyrng::Plan plan = *static_cast<const keyrng::Plan*>(arguments[0]);
+  if (controls.forced_steps > 0) plan.steps = controls.forced_steps;
   ++controls.launches;
   controls.steps = plan.steps;
   for (unsigned number = 0; number < grid.x; ++number) {
@@ -97,8 +98,8 @@ KEYRNG_EXPORT bool simulate_end(const uint32_t* key, int64_t rows, int64_t row_l
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return false;
   const uint32_t start[2] = {};
-  const Job job = {Generator::kThreeFry, {key}, {start}, {}, memory, rows, row_length, 1};
-  const Kernel::Variant kernel = find_kernel("bits", "uint8")->threefry;
+  const Job job = {0, {key}, {start}, memory, XLA_FFI_DataType_U8, rows, row_length, 1};
+  const Kernel::Variant kernel = find_kernel("bits", job.output_dtype)->by_generator[job.generator];
   const Plan plan = make_plan(job, kernel.element_bytes, 1);
   for (int back = 1; back <= 3; ++back) {
     run_block(kernel.function, plan, plan.thread_blocks - back, kThreads);

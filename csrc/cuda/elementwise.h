@@ -1,17 +1,19 @@
-// The work of one GPU thread. It shares no memory with others and never waits for them.
+// Makes a CUDA kernel of an element-wise law. A thread shares no memory with others, and never
+// waits for them.
 #pragma once
 
-#include "cuda/piece.h"
+#include "cuda/chunk.h"
+#include "cuda/entry.h"
 #include "cuda/reader.h"
-#include "laws/law.h"
+#include "laws/catalogue.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
-// The values of one piece, held in registers and stored by one instruction.
+// The values of one chunk, held in registers and stored by one instruction.
 template <class Output>
-struct alignas(kPieceBytes) Packet {
+struct alignas(kChunkBytes) Packet {
   using Cell = std::conditional_t<sizeof(Output) == 8, uint64_t, uint32_t>;
-  static constexpr int kValues = kPieceBytes / sizeof(Output);
+  static constexpr int kValues = kChunkBytes / sizeof(Output);
   static constexpr int kPerCell = sizeof(Cell) / sizeof(Output), kBits = 8 * sizeof(Output);
 
   KEYRNG_INLINE void set(int i, Output value) {
@@ -22,12 +24,18 @@ struct alignas(kPieceBytes) Packet {
   Cell cells[kValues / kPerCell] = {};
 };
 
+// The law of child keys, whose words are its values.
+struct Blocks : Bits<uint32_t> {};
+
 template <class Law>
-constexpr Form kFormOf = sizeof(typename Law::Word) == 4 ? Form::kWord : Form::kWide;
+constexpr Form kFormOf = std::is_same_v<Law, Blocks>       ? Form::kBlock
+                         : sizeof(typename Law::Word) == 4 ? Form::kWord
+                                                           : Form::kWide;
 
 // An element is one value, except that in Form::kBlock each of its words is one.
-template <class Gen, class Law, Form kForm = kFormOf<Law>>
-class Filler {
+template <class Gen, class Law>
+class ElementwiseFiller {
+  static constexpr Form kForm = kFormOf<Law>;
   using Word = typename Law::Word;
   using Output = typename Law::Output;
   using Parameter = typename Law::Parameter;
@@ -36,19 +44,19 @@ class Filler {
   using Values = Packet<Output>;
   static constexpr int kValuesPerElement = kForm == Form::kBlock ? Gen::kKeyWords : 1;
   static constexpr int kValuesPerBlock = kValuesPerElement << Gen::shift(kForm);
-  static constexpr int kPieceElements = Values::kValues / kValuesPerElement;
-  static constexpr int kStepElements = kThreads * kPieceElements;
+  static constexpr int kChunkElements = Values::kValues / kValuesPerElement;
+  static constexpr int kStepElements = kThreads * kChunkElements;
 
  public:
   static constexpr int kElementBytes = kValuesPerElement * sizeof(Output);
 
-  // Takes the leanest of three loops that serves all of the thread's pieces.
+  // Takes the leanest of three loops that serves all of the thread's chunks.
   static KEYRNG_INLINE void run(const Plan& plan, uint32_t thread_block, uint32_t thread) {
     const int64_t number = int64_t{thread_block} * (kThreads * plan.steps) + thread;
-    if (number >= plan.pieces) return;
-    const Piece first = locate<kElementBytes>(plan, number);
+    if (number >= plan.chunks) return;
+    const Chunk first = locate<kElementBytes>(plan, number);
     if (Law::kParameters == 0 || !plan.has_element_parameters) {
-      const int span = (plan.steps - 1) * kStepElements + kPieceElements;
+      const int span = (plan.steps - 1) * kStepElements + kChunkElements;
       if (first.row_rest >= span && takes_one_store(target_of(plan.job, first), first.size) &&
           Aligned::can_read(first.index, span)) {
         return fill_along_row(plan, first);
@@ -62,7 +70,7 @@ class Filler {
   }
 
  private:
-  // The stream that a piece draws from, and attempt 0's for a law that takes it.
+  // The stream that a chunk draws from, and attempt 0's for a law that takes it.
   template <class AnyReader>
   struct Streams {
     KEYRNG_INLINE Streams(const Key& key, uint64_t index)
@@ -84,15 +92,15 @@ class Filler {
   };
 
   // For long rows. The key stays in registers, and the loop is only rounds, law and store.
-  static KEYRNG_INLINE void fill_along_row(const Plan& plan, const Piece& first) {
-    Streams<Aligned> streams(key_of(plan.job, first.key), first.index);
+  static KEYRNG_INLINE void fill_along_row(const Plan& plan, const Chunk& first) {
+    Streams<Aligned> streams(key_of<Gen>(plan.job, first.key), first.index);
     const SharedParameters parameters(plan.job, first.key);
     auto* target = reinterpret_cast<Values*>(target_of(plan.job, first));
     KEYRNG_ROLLED
     for (int step = 0; step < plan.steps; ++step, target += kThreads) {
-      *target = draw(streams, kPieceElements, parameters);
-      streams.own.skip(kStepElements - kPieceElements);
-      streams.extra.skip(kStepElements - kPieceElements);
+      *target = draw(streams, kChunkElements, parameters);
+      streams.own.skip(kStepElements - kChunkElements);
+      streams.extra.skip(kStepElements - kChunkElements);
     }
   }
 
@@ -103,37 +111,35 @@ class Filler {
     const uint32_t length = job.row_length;
     KEYRNG_ROLLED
     for (int step = 0; step < plan.steps && row < job.rows; ++step) {
-      Streams<Aligned> streams(key_of(job, row), start);
+      Streams<Aligned> streams(key_of<Gen>(job, row), start);
       streams.own.skip(column);
       streams.extra.skip(column);
-      const int size = length - column < kPieceElements ? length - column : kPieceElements;
+      const int size = length - column < kChunkElements ? length - column : kChunkElements;
       store(static_cast<Output*>(job.output) + (row * length + column) * kValuesPerElement, size,
             draw(streams, size, SharedParameters(job, row)));
       row += plan.step_rows;
-      column += plan.step_pieces * kPieceElements;
+      column += plan.step_chunks * kChunkElements;
       if (column >= length) {
-        column -= uint32_t(plan.pieces_per_row.value) * kPieceElements;
+        column -= uint32_t(plan.chunks_per_row.value) * kChunkElements;
         ++row;
       }
     }
   }
 
   // For the rest: shards, odd offsets, carries in the counter, and parameters per element.
-  static KEYRNG_INLINE void fill_anywhere(const Plan& plan, Piece piece, int64_t number) {
+  static KEYRNG_INLINE void fill_anywhere(const Plan& plan, Chunk chunk, int64_t number) {
     const Job& job = plan.job;
     const auto parameters = [&](int p, int i) {
-      const Operand& operand = job.parameters[p];
-      if (!operand.per_element) return *entry_of<Parameter>(operand, piece.key);
-      return i < piece.size ? static_cast<const Parameter*>(operand.data)[piece.position + i] : 0;
+      return i < chunk.size ? parameter_at<Parameter>(plan, p, chunk.key, chunk.position + i) : 0;
     };
     KEYRNG_ROLLED
-    for (int steps = plan.steps;; piece = locate<kElementBytes>(plan, number)) {
-      if (piece.size > 0) {
-        Streams<Reader<Gen, kForm>> streams(key_of(job, piece.key), piece.index);
-        store(target_of(job, piece), piece.size, draw(streams, piece.size, parameters));
+    for (int steps = plan.steps;; chunk = locate<kElementBytes>(plan, number)) {
+      if (chunk.size > 0) {
+        Streams<Reader<Gen, kForm>> streams(key_of<Gen>(job, chunk.key), chunk.index);
+        store(target_of(job, chunk), chunk.size, draw(streams, chunk.size, parameters));
       }
       number += kThreads;
-      if (--steps == 0 || number >= plan.pieces) return;
+      if (--steps == 0 || number >= plan.chunks) return;
     }
   }
 
@@ -160,20 +166,12 @@ class Filler {
     else return words[i];
   }
 
-  static KEYRNG_INLINE Key key_of(const Job& job, int64_t number) {
-    const uint32_t* words = entry_of<uint32_t>(job.keys, number, Gen::kKeyWords);
-    Key key;
-    KEYRNG_UNROLL
-    for (int i = 0; i < Gen::kKeyWords; ++i) key.word[i] = words[i];
-    return key;
-  }
-
-  static KEYRNG_INLINE Output* target_of(const Job& job, const Piece& piece) {
-    return static_cast<Output*>(job.output) + piece.position * kValuesPerElement;
+  static KEYRNG_INLINE Output* target_of(const Job& job, const Chunk& chunk) {
+    return static_cast<Output*>(job.output) + chunk.position * kValuesPerElement;
   }
 
   static KEYRNG_INLINE bool takes_one_store(const Output* target, int size) {
-    return size == kPieceElements && reinterpret_cast<uintptr_t>(target) % kPieceBytes == 0;
+    return size == kChunkElements && reinterpret_cast<uintptr_t>(target) % kChunkBytes == 0;
   }
 
   static KEYRNG_INLINE void store(Output* target, int size, const Values& values) {
@@ -188,5 +186,10 @@ class Filler {
     }
   }
 };
+
+template <class Law>
+Kernel elementwise_kernel(const char* name, XLA_FFI_DataType output) {
+  return kernel_of<ElementwiseFiller, Law>(signature_of<Law>(name, output), Generators{});
+}
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -1,0 +1,87 @@
+// Makes a CPU kernel of a staged law. laws/staged.h describes the form.
+#pragma once
+
+#include "cpu/rejection.h"
+
+namespace keyrng::KEYRNG_TARGET {
+
+template <class Law>
+class StagedTiles {
+  using T = typename Law::Lane;
+  using F = Vector<T>;
+  static constexpr int kWidth = kLanesIn<F>;
+
+ public:
+  static void run(const Job& job, const Tiling& tiling, int64_t first_tile, int64_t end_tile) {
+    run_as(typename Law::Outputs{}, job, tiling, first_tile, end_tile);
+  }
+
+ private:
+  template <class... Output, class... Range>
+  static void run_as(Types<Output...>, const Job& job, const Range&... range) {
+    (..., (job.output_dtype == Dtype<Output>::kCode ? for_each_tile<fill<Output>>(job, range...)
+                                                    : void()));
+  }
+
+  template <class Output>
+  static void fill(const Tile& tile) {
+    typename Preparer<Law>::Storage storage;
+    const Preparer<Law> preparer(tile, storage);
+    const void* prefetch = tile.output<Stored<Output>>();
+    TileArray<T> accepted;
+    if constexpr (Law::kAttempts > 0) {
+      Rejection<Law>::run(tile, preparer, std::exchange(prefetch, nullptr), accepted.at);
+    }
+    const auto finish_with = [&](const auto&... reads) {
+      finish<Output>(tile, preparer, accepted.at, reads...);
+    };
+    if constexpr (Law::kReadsAreOptional) {
+      if (!wants_reads(tile, preparer)) return finish_with();
+    }
+    with_reads(tile, prefetch, typename Law::Reads{}, finish_with);
+  }
+
+  static KEYRNG_INLINE bool wants_reads(const Tile& tile, const Preparer<Law>& preparer) {
+    const int end = preparer.shared() ? 1 : tile.size();
+    for (int i = 0; i < end; i += kWidth) {
+      if (any(Law::wants_reads(preparer.at(i)))) return true;
+    }
+    return false;
+  }
+
+  template <class Output, class... Reads>
+  __attribute__((flatten)) static void finish(const Tile& tile, const Preparer<Law> preparer,
+                                              const T* accepted, const Reads&... reads) {
+    Stored<Output>* output = tile.output<Stored<Output>>();
+    const int size = tile.size();
+    const auto write = [&](auto prepared_at) {
+      const auto values_at = [&](int i) {
+        if constexpr (Law::kAttempts == 0) {
+          return Law::template finish<Output>(prepared_at(i), reads.template at<F>(i)...);
+        } else {
+          return Law::template finish<Output>(prepared_at(i), load<F>(accepted + i),
+                                              reads.template at<F>(i)...);
+        }
+      };
+      for (int i = 0; i < size; i += kWidth) {
+        store_up_to(output + i, low_ends<Stored<Output>>(values_at(i)), size - i);
+      }
+    };
+    if (preparer.shared()) write([prepared = preparer.at(0)](int) { return prepared; });
+    else write([&](int i) { return preparer.at(i); });
+  }
+
+  template <class Output, class V>
+  static KEYRNG_INLINE auto low_ends(V lanes) {
+    static_assert(kLanesIn<V> == kWidth && sizeof(LaneType<V>) >= sizeof(Output));
+    if constexpr (sizeof(LaneType<V>) == sizeof(Output)) return lanes;
+    else return narrow<std::make_unsigned_t<Output>>(lanes);
+  }
+};
+
+template <class Law>
+constexpr Kernel staged_kernel() {
+  return {staged_signature<Law>(), StagedTiles<Law>::run, Law::kCost};
+}
+
+}  // namespace keyrng::KEYRNG_TARGET
