@@ -85,7 +85,7 @@ def _as_points_shape(shape: ShapeLike) -> Shape:
 
 
 def _as_first_index(offset: Any, count: int) -> Any:
-    """The offset as a high and a low word."""
+    """The offset as a high and a low word, or None for 0, which saves a transfer."""
     offset = as_integer(offset, "offset")
     known = offset if isinstance(offset, int) else 0
     if known < 0 or known + count > 2**INDEX_BITS:
@@ -93,14 +93,15 @@ def _as_first_index(offset: Any, count: int) -> Any:
             f"offset and shape must select points from 0 to 2**{INDEX_BITS} - 1, got {count} "
             f"points from offset {offset}; use further keys for more"
         )
-    return as_wide(offset, "offset")
+    return None if isinstance(offset, int) and offset == 0 else as_wide(offset, "offset")
 
 
 @compiled
 def _sobol(
-    source: Source, first: jax.Array, *, shape: Shape, dtype: np.dtype, scramble: bool
+    source: Source, first: jax.Array | None, *, shape: Shape, dtype: np.dtype, scramble: bool
 ) -> jax.Array:
-    (count, dimensions), (high, low) = shape, first
+    count, dimensions = shape
+    high, low = jnp.zeros(2, np.uint32) if first is None else first
     directions = jnp.asarray(direction_numbers(dimensions))
     precision = jnp.finfo(dtype).nmant + 1
     if not scramble:

@@ -211,8 +211,16 @@ def test_errors_name_the_argument(arguments, error, message):
 
 
 def test_debugging_tools_raise_no_alarm():
-    with jax.debug_nans(), jax.disable_jit():
+    with jax.debug_nans(), jax.disable_jit(), jax.transfer_guard("disallow"):
         plain = keyrng.sobol(KEY, (4, 2))
     error, checked = checkify.checkify(lambda: keyrng.sobol(KEY, (4, 2)), checkify.all_checks)()
     assert error.get() is None
     assert_same(checked, plain)
+
+
+@pytest.mark.parametrize("scramble", [True, False])
+def test_the_program_does_not_hold_the_points(scramble):
+    draw = jax.jit(lambda key: keyrng.sobol(key, (2**20, 16), scramble=scramble))
+    program = draw.lower(KEY).compile()
+    assert len(program.runtime_executable().serialize()) < 2**20
+    assert program.memory_analysis().temp_size_in_bytes < 2**20
