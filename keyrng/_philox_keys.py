@@ -14,12 +14,14 @@ from jax.extend.random import define_prng_impl
 from keyrng._arguments import Shape, as_wide
 from keyrng._jax_internals.keys import register_key_implementation
 from keyrng.generators import PHILOX
+from keyrng.generators.stream import unstack
 from keyrng.laws.integers import BITS
 from keyrng.source import Source
+from keyrng.workarounds.pallas import jit_outside_pallas
 
 
 def seed(number: jax.Array) -> jax.Array:
-    high, low = as_wide(number, "seed")
+    high, low = unstack(as_wide(number, "seed"))
     return jnp.stack([low, high, np.uint32(0), np.uint32(0)])
 
 
@@ -35,12 +37,12 @@ def random_bits(words: jax.Array, bit_width: int, shape: Shape) -> jax.Array:
     return _bits(words, bit_width, tuple(shape))
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@functools.partial(jit_outside_pallas, static_argnums=3)
 def _children(words: jax.Array, high: jax.Array, low: jax.Array, shape: Shape) -> jax.Array:
     return Source(PHILOX, words).children(high, low, shape)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@functools.partial(jit_outside_pallas, static_argnums=(1, 2))
 def _bits(words: jax.Array, bit_width: int, shape: Shape) -> jax.Array:
     return Source(PHILOX, words).draw(BITS, shape, f"uint{bit_width}")
 

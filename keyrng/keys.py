@@ -14,15 +14,19 @@ from keyrng._arguments import (
     Parameter,
     Shape,
     ShapeLike,
-    as_integer,
+    as_counter,
     as_real,
     as_shape,
-    as_wide,
     as_words,
+    is_traced,
 )
+from keyrng._jax_internals.pallas import in_pallas
 from keyrng.generators import PHILOX, THREEFRY
 from keyrng.generators.generator import Tag
+from keyrng.generators.stream import unstack
+from keyrng.numerics.wide import to_wide
 from keyrng.source import Source, generator_of, is_typed, open_key
+from keyrng.workarounds.pallas import jit_outside_pallas, words_of
 
 _philox_keys.register()
 
@@ -59,7 +63,19 @@ def check_key(key: Any, *, batched: bool = False) -> None:
 
 
 def key_dtype(impl_spec: Any = None, *, impl: Any = None) -> Any:
-    """The dtype of keys of an implementation: `"threefry2x32"`, `"philox"`, or another of JAX's."""
+    """The dtype of an implementation's keys.
+
+    Args:
+        impl_spec: `"threefry2x32"` (the default), `"philox"`, or another of JAX's implementations.
+        impl: Another name for `impl_spec`.
+
+    Returns:
+        A key dtype, which `key` and `wrap_key_data` take as `dtype`.
+
+    Examples:
+        >>> keyrng.key_dtype("philox") == keyrng.key(0, "philox").dtype
+        True
+    """
     if impl is not None and impl_spec is not None:
         raise ValueError("give impl_spec or impl, not both")
     impl = impl_spec if impl is None else impl
@@ -80,30 +96,55 @@ def _implementation(impl: Any, dtype: Any) -> Any:
 
 
 def key(seed: ArrayLike, impl: Any = None, *, dtype: Any = None) -> jax.Array:
-    """A typed key from an integer seed, which is taken modulo 2**64 whatever the x64 flag.
+    """A typed key from an integer seed. `jax.random`'s functions take it too.
 
-    `impl` is `"threefry2x32"` (the default, and JAX's own key type) or `"philox"` (the faster).
-    A key's `dtype` may stand in for it.
+    Args:
+        seed: An integer, which may be traced. It is taken modulo 2**64, whatever the x64 flag.
+        impl: `"threefry2x32"` (the default, and JAX's own key type), `"philox"` (the faster), or
+            another of JAX's implementations.
+        dtype: A key dtype, in place of `impl`.
+
+    Returns:
+        A key of shape `()`.
+
+    Examples:
+        >>> keyrng.key_data(keyrng.key(42)).tolist()
+        [0, 42]
+        >>> keyrng.key(42, "philox").dtype
+        key<keyrng_philox>
     """
     key_type = _implementation(impl, dtype)
-    return _seeded(as_wide(seed, "seed"), key_type)
+    number = as_counter(seed, "seed")
+    return _seeded(to_wide(number) if isinstance(number, int) else number, key_type)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@functools.partial(jit_outside_pallas, static_argnums=1)
 def _seeded(seed: jax.Array, key_type: Any) -> jax.Array:
+    """The seed is an integer scalar, or its two words."""
+    high, low = unstack(seed if seed.ndim else to_wide(seed))
     if key_type == key_dtype(THREEFRY.name):
-        return jax.random.wrap_key_data(seed, dtype=key_type)
+        return jax.random.wrap_key_data(jnp.stack([high, low]), dtype=key_type)
     if key_type == key_dtype(PHILOX.name):
-        return jax.random.wrap_key_data(jnp.pad(seed[::-1], (0, 2)), dtype=key_type)
+        zero = np.uint32(0)
+        return jax.random.wrap_key_data(jnp.stack([low, high, zero, zero]), dtype=key_type)
     # JAX takes only 32 bits of a seed with x64 off, so any others are folded in.
-    narrow = jax.random.key(seed[1], dtype=key_type)
-    return jnp.where(seed[0] == 0, narrow, jax.random.fold_in(narrow, seed[0]))
+    narrow = jax.random.key(low, dtype=key_type)
+    return jnp.where(high == 0, narrow, jax.random.fold_in(narrow, high))
 
 
 def PRNGKey(seed: ArrayLike, *, impl: Any = None) -> jax.Array:
-    """A raw `uint32[2]` ThreeFry key, for code written for `jax.random.PRNGKey`.
+    """A raw ThreeFry key, for code written for `jax.random.PRNGKey`. New code should use `key`.
 
-    Raw words always count as ThreeFry, so any other `impl` gives a typed key.
+    Args:
+        seed: An integer, as for `key`.
+        impl: As for `key`. Two raw words always count as ThreeFry, so any other gives a typed key.
+
+    Returns:
+        A `uint32[2]` array, or a typed key.
+
+    Examples:
+        >>> keyrng.PRNGKey(42).tolist()
+        [0, 42]
     """
     typed = key(seed, impl)
     return key_data(typed) if generator_of(typed) is THREEFRY else typed
@@ -115,15 +156,27 @@ def keys_like(parent: Any, words: jax.Array) -> jax.Array:
 
 
 def split(key: jax.Array, num: ShapeLike = 2) -> jax.Array:
-    """An array of new, independent keys, of length or shape `num`.
+    """New, independent keys. A ThreeFry key gives those of `jax.random.split`.
 
     With ThreeFry, `split(key, n)[i]` is `fold_in(key, i)`, so use only one of the two on a key.
+
+    Args:
+        key: A key, which should not be used again.
+        num: How many keys to make, or their shape.
+
+    Returns:
+        An array of keys, typed or raw as `key` is.
+
+    Examples:
+        >>> key, subkey = keyrng.split(keyrng.key(0))
+        >>> keyrng.split(key, (3, 4)).shape
+        (3, 4)
     """
     check_key(key)
     return _split(key, as_shape(num, "num"))
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@functools.partial(jit_outside_pallas, static_argnums=1)
 def _split(key: jax.Array, shape: Shape) -> jax.Array:
     generator = generator_of(key)
     if generator is None:
@@ -132,27 +185,45 @@ def _split(key: jax.Array, shape: Shape) -> jax.Array:
 
 
 def fold_in(key: jax.Array, data: ArrayLike | str | bytes) -> jax.Array:
-    """A new key that depends on the key and on an integer in [0, 2**64), a string or bytes.
+    """A new key that depends on a key and on an integer, a string or bytes.
 
-    A traced negative integer counts as the unsigned one with the same bits.
+    Different data give independent keys, so one key can serve every step or name of a program.
+
+    Args:
+        key: A key. It may be folded with other data again.
+        data: An integer in [0, 2**64), which may be traced, or a string or bytes. In an array, a
+            negative integer counts as the unsigned one with the same 32 or 64 bits. Floats are
+            refused, since `jax.random` gives 0.2 and 0.7 the same key.
+
+    Returns:
+        A key, typed or raw as `key` is.
+
+    Examples:
+        >>> key = keyrng.key(0)
+        >>> bool(keyrng.fold_in(key, 7) == jax.random.fold_in(key, 7))
+        True
+        >>> bool(keyrng.fold_in(key, "dropout") == keyrng.fold_in(key, "noise"))
+        False
     """
     check_key(key)
     if isinstance(data, str):
         return fold_in_digest(key, digest(data.encode("utf-8", "surrogatepass")), Tag.STRING)
     if isinstance(data, bytes | bytearray):
         return fold_in_digest(key, digest(data), Tag.BYTES)
-    number = as_integer(data, "data", "an integer, a string or bytes")
+    number = as_counter(data, "data", "an integer, a string or bytes")
     if not isinstance(number, int):
-        if number.dtype.itemsize == 8:
-            return _fold_in_wide(key, as_wide(number, "data"))
-        return _fold_in_word(key, number.astype(np.uint32))
+        return _fold_in_integer(key, number)
+    if number < 0 and isinstance(data, np.generic | np.ndarray):
+        # `jit` would narrow an int64 with x64 off.
+        is_wide = jax.dtypes.canonicalize_dtype(data.dtype).itemsize == 8 or number < -(2**31)
+        number %= 2**64 if is_wide else 2**32
     if not 0 <= number < 2**64:
         raise ValueError(
             f"data must lie in [0, 2**64), got {number}; pass data % 2**64 or str(data)"
         )
     if number < 2**32:
-        return _fold_in_word(key, np.uint32(number))
-    return _fold_in_wide(key, as_wide(number, "data"))
+        return _fold_in_integer(key, np.uint32(number))
+    return fold_in_digest(key, to_wide(number), Tag.WIDE_INTEGER)
 
 
 def digest(data: bytes | bytearray) -> np.ndarray:
@@ -160,58 +231,112 @@ def digest(data: bytes | bytearray) -> np.ndarray:
     return np.frombuffer(hashlib.sha256(data).digest()[:16], "<u4")
 
 
-@jax.jit
-def _fold_in_word(key: jax.Array, word: jax.Array) -> jax.Array:
-    generator = generator_of(key)
+@jit_outside_pallas
+def _fold_in_integer(key: jax.Array, number: jax.Array) -> jax.Array:
+    generator, low = generator_of(key), number.astype(np.uint32)
     if generator is None:
-        return jax.random.fold_in(key, word)
-    return keys_like(key, open_key(key, consume=False).children(generator.fold_in_domain, word))
+        narrow = jax.random.fold_in(key, low)
+    else:
+        source = open_key(key, consume=False)
+        narrow = keys_like(key, source.children(generator.fold_in_domain, low))
+    if number.dtype.itemsize < 8:
+        return narrow
+    words = to_wide(number)
+    wide, fits = fold_in_digest(key, words, Tag.WIDE_INTEGER), unstack(words)[0] == 0
+    choices = zip(unstack(key_data(narrow)), unstack(key_data(wide)), strict=True)
+    return keys_like(key, jnp.stack([jnp.where(fits, *pair) for pair in choices]))
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(jit_outside_pallas, static_argnums=2)
 def fold_in_digest(key: jax.Array, words: jax.Array, tag: Tag) -> jax.Array:
     """The key at the end of a chain of reserved counters, one per word."""
     generator = generator_of(key)
     if generator is None:
         return functools.reduce(jax.random.fold_in, [np.uint32(tag), *words], key)
     source = open_key(key, consume=False)
-    for word in words:
+    for word in unstack(words):
         source = Source(generator, source.children(tag, word))
     return keys_like(key, source.words)
 
 
-@jax.jit
-def _fold_in_wide(key: jax.Array, words: jax.Array) -> jax.Array:
-    wide = fold_in_digest(key, words, Tag.WIDE_INTEGER)
-    return keys_like(
-        key, jnp.where(words[0] == 0, key_data(_fold_in_word(key, words[1])), key_data(wide))
-    )
-
-
 def key_data(keys: jax.Array) -> jax.Array:
-    """The uint32 words of a key array, along a new last axis. `wrap_key_data` is the inverse."""
+    """The words of keys. `wrap_key_data` is the inverse.
+
+    Args:
+        keys: A key or an array of keys. Raw keys are their own words.
+
+    Returns:
+        A `uint32` array with a new last axis: 2 words for ThreeFry and 4 for Philox.
+
+    Examples:
+        >>> keyrng.key_data(keyrng.key(7, "philox")).tolist()
+        [7, 0, 0, 0]
+    """
     check_key(keys, batched=True)
-    return jax.random.key_data(keys) if is_typed(keys) else jnp.asarray(keys)
+    if not is_typed(keys):
+        return jnp.asarray(keys)
+    return words_of(keys) if is_traced(keys) and in_pallas() else jax.random.key_data(keys)
 
 
 def wrap_key_data(key_bits_array: Parameter, impl: Any = None, *, dtype: Any = None) -> jax.Array:
-    """The typed keys with these words: two each for ThreeFry (the default), four for Philox."""
+    """The typed keys that have these words. `key_data` is the inverse.
+
+    Args:
+        key_bits_array: Words in [0, 2**32) along the last axis: 2 for ThreeFry and 4 for Philox.
+        impl: As for `key`. By default two words are ThreeFry, and any other number of them belongs
+            to JAX's default implementation.
+        dtype: A key dtype, in place of `impl`.
+
+    Returns:
+        Keys with the shape of the other axes.
+
+    Examples:
+        >>> bool(keyrng.wrap_key_data([7, 0, 0, 0], "philox") == keyrng.key(7, "philox"))
+        True
+    """
     key_type = _implementation(impl, dtype)
+    if in_pallas() and isinstance(key_bits_array, list | tuple):
+        key_bits_array = jnp.stack([jnp.asarray(word, np.uint32) for word in key_bits_array])
     given = as_real(key_bits_array, "key_bits_array")
     if impl is None and dtype is None and _is_raw(given) and generator_of(given) is None:
         key_type = jax.random.key_dtype()
     words = as_words(given, f"key_bits_array for {key_type}", key_type.itemsize // 4)
+    if in_pallas() and words.ndim == 1:
+        words = jnp.stack(unstack(words))
     return jax.random.wrap_key_data(jnp.asarray(words), dtype=key_type)
 
 
 def key_impl(keys: jax.Array) -> Any:
-    """The name of a key array's implementation, such as `"threefry2x32"` or `"keyrng_philox"`."""
+    """The implementation of keys.
+
+    Args:
+        keys: A key or an array of keys.
+
+    Returns:
+        Its name, which `key` and `wrap_key_data` take as `impl`.
+
+    Examples:
+        >>> keyrng.key_impl(keyrng.key(0)), keyrng.key_impl(keyrng.key(0, "philox"))
+        ('threefry2x32', 'keyrng_philox')
+    """
     check_key(keys, batched=True)
     generator = generator_of(keys)
     return jax.random.key_impl(keys) if generator is None else generator.name
 
 
 def clone(key: jax.Array) -> jax.Array:
-    """The same keys, which `jax_debug_key_reuse` lets you use once more."""
+    """The same keys, which `jax_debug_key_reuse` lets you use once more.
+
+    Args:
+        key: A key or an array of keys.
+
+    Returns:
+        Keys that give the same draws.
+
+    Examples:
+        >>> key = keyrng.key(0)
+        >>> bool(keyrng.normal(keyrng.clone(key)) == keyrng.normal(key))
+        True
+    """
     check_key(key, batched=True)
     return jax.random.clone(key)

@@ -12,9 +12,8 @@ from jax.typing import ArrayLike, DTypeLike
 from keyrng._arguments import Shape
 from keyrng._jax_internals.batching import register_batching
 from keyrng._jax_internals.keys import implementation_name
-from keyrng._jax_internals.lowering import (
-    register_lowering,
-)
+from keyrng._jax_internals.lowering import register_lowering
+from keyrng._jax_internals.pallas import in_pallas
 from keyrng.backends.primitive import draw
 from keyrng.backends.request import Request
 from keyrng.backends.setting import current_backend
@@ -22,6 +21,7 @@ from keyrng.generators import GENERATORS, PHILOX, THREEFRY, Generator
 from keyrng.generators.generator import Tag
 from keyrng.laws.integers import BLOCK
 from keyrng.laws.law import Law
+from keyrng.workarounds.pallas import words_of
 
 # `jax_debug_key_reuse` counts a key as used when a primitive that it does not know takes it.
 _consume_p = Primitive("keyrng_consume")
@@ -78,6 +78,8 @@ def open_key(key: jax.Array, *, consume: bool = True) -> Source:
     generator = generator_of(key)
     if generator is None:
         return Source(PHILOX, jax.random.bits(key, (PHILOX.key_words,), np.uint32))
-    if is_typed(key):
+    if is_typed(key) and in_pallas():
+        key = words_of(key)
+    elif is_typed(key):
         key = jax.random.key_data(_consume_p.bind(key) if consume else key)
     return Source(generator, key)

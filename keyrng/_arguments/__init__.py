@@ -15,7 +15,7 @@ from keyrng._arguments.dtypes import (
     narrowed,
     working_dtype,
 )
-from keyrng._arguments.integers import as_integer, as_wide, as_words
+from keyrng._arguments.integers import as_counter, as_integer, as_wide, as_words
 from keyrng._arguments.known import (
     Numbers,
     cached_for_numbers,
@@ -45,6 +45,7 @@ __all__ = [
     "Shape",
     "ShapeLike",
     "as_axis",
+    "as_counter",
     "as_dtype",
     "as_exact_dtype",
     "as_float_dtype",

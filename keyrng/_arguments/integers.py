@@ -29,9 +29,19 @@ def as_integer(value: Any, name: str, expected: str = "an integer") -> int | jax
         raise TypeError(f"{name} must be {expected}, got {value!r}") from None
 
 
+def as_counter(value: Any, name: str, expected: str = "an integer") -> int | jax.Array:
+    """Like `as_integer`, but no JAX array is read back, and booleans count as 0 and 1."""
+    if isinstance(value, jax.Array | np.generic | np.ndarray) and not value.shape:
+        if value.dtype == np.bool_:
+            value = value.astype(np.uint32)
+        if jax.dtypes.issubdtype(value.dtype, np.integer):
+            return value if isinstance(value, jax.Array) else int(value)
+    return as_integer(value, name, expected)
+
+
 def as_wide(value: Any, name: str) -> Any:
     """The high and low words of an integer modulo 2**64, as an array of two."""
-    return to_wide(as_integer(value, name))
+    return to_wide(as_counter(value, name))
 
 
 def as_words(value: Any, name: str, width: int) -> Numbers:

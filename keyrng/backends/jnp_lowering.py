@@ -1,6 +1,7 @@
 """A draw in plain JAX operations: the definition that the kernels must match."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -44,3 +45,16 @@ def draw_with_jnp(
     positions = flat_index(batch + shape, row_major_strides(shape), static_size(shape))
     stream = Stream(request.generator, key, add_wide(positions, (high, low)))
     return request.law.define(stream, request.dtype, *parameters)
+
+
+def draw_in_pallas(request: Request, keys: Any, starts: Any, *parameters: Any) -> jax.Array:
+    """The draw as operations of the Pallas kernel being traced, with scalars kept as scalars."""
+    batch = jnp.broadcast_shapes(keys.shape[:-1], starts.shape[:-1])
+    if batch:
+        return draw_with_jnp(request, batch, keys, starts, *parameters)
+    shape = request.shape
+    high, low = unstack(starts)
+    positions = flat_index(shape, row_major_strides(shape), static_size(shape))
+    stream = Stream(request.generator, unstack(keys), add_wide(positions, (high, low)))
+    spread = (jnp.broadcast_to(p, shape) if np.ndim(p) else jnp.asarray(p) for p in parameters)
+    return request.law.define(stream, request.dtype, *spread)

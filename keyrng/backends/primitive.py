@@ -19,12 +19,14 @@ from keyrng._jax_internals.lowering import (
     partition_count,
     register_lowering,
 )
+from keyrng._jax_internals.pallas import in_pallas
 from keyrng._jax_internals.types import array_type, in_words, plain_type, varying_axes
 from keyrng.backends.choice import uses_kernel
-from keyrng.backends.jnp_lowering import draw_with_jnp
+from keyrng.backends.jnp_lowering import draw_in_pallas, draw_with_jnp
 from keyrng.backends.library import REMEDIES
 from keyrng.backends.native_lowering import native_call
 from keyrng.backends.request import Request
+from keyrng.laws.platform import lowering_for
 from keyrng.workarounds.fusion import computed_once, gathered_in_place
 
 draw_p = Primitive("keyrng_draw")
@@ -33,6 +35,8 @@ _MOST_INLINE = 64
 
 def draw(request: Request, keys: jax.Array, starts: Any, *parameters: Any) -> jax.Array:
     """Bind the primitive. It has no derivative: samplers that need one define it themselves."""
+    if in_pallas():
+        return draw_in_pallas(request, keys, starts, *parameters)
     rank = keys.ndim - 1 + len(request.shape)
     aligned = (lax.broadcast_to_rank(lax.stop_gradient(p), rank) for p in parameters)
     return draw_p.bind(keys, starts, *aligned, request=request)
@@ -92,7 +96,8 @@ def _lower_draw(ctx: Any, *operands: Any, request: Request, platform: str) -> Se
         if platform == "cpu":
             define = functools.partial(_stored, define, devices)
         rule = lower_fun(define, multiple_results=False)
-    return lower_plainly(rule, ctx, *operands)
+    with lowering_for(platform):
+        return lower_plainly(rule, ctx, *operands)
 
 
 def _stored(define: Callable[..., jax.Array], devices: int, *operands: jax.Array) -> jax.Array:

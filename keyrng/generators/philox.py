@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng.generators.generator import Generator, Words
-from keyrng.numerics.wide import Wide, multiply_high
+from keyrng.numerics.wide import Wide
+from keyrng.workarounds.pallas import high_product
 
 ROUNDS = 10
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -16,7 +17,7 @@ _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
 def _multiply(word: jax.Array, factor: int) -> Wide:
-    return multiply_high(word, np.uint32(factor)), word * np.uint32(factor)
+    return high_product(word, np.uint32(factor)), word * np.uint32(factor)
 
 
 def philox_rounds(key: Words, counter: Words, rounds: int = ROUNDS) -> Words:

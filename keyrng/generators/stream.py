@@ -9,19 +9,30 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from keyrng._jax_internals.pallas import in_pallas
 from keyrng.generators.generator import Generator, Tag, Words
 from keyrng.numerics.wide import Wide
 from keyrng.workarounds.fusion import computed_once, stack_by_selection
+from keyrng.workarounds.pallas import separate_words
 
 
 def unstack(words: jax.Array) -> Words:
     """The words along the last axis, as separate arrays."""
+    if in_pallas():
+        return separate_words(words)
     return [lax.index_in_dim(words, i, -1, keepdims=False) for i in range(words.shape[-1])]
 
 
 def stack(words: Words) -> jax.Array:
     """The inverse of `unstack`."""
+    if in_pallas():
+        return lax.stack(jnp.broadcast_arrays(*words), words[0].ndim)
     return stack_by_selection(words)
+
+
+def _stored(words: Words) -> jax.Array:
+    """`stack`, kept from being fused into its consumers, each of which would compute it again."""
+    return stack(words) if in_pallas() else computed_once(stack(words))
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,10 @@ class Stream:
 
     def blocks(self) -> jax.Array:
         """The whole block at each element's index, along a new last axis."""
-        return stack(self.generator.block(self.key, self.index))
+        return _stored(self.generator.block(self.key, self.index))
 
     def attempt(self, number: ArrayLike) -> "Stream":
         """The same places in an independent stream, for a law's further draws."""
         counter = jnp.asarray(np.uint32(Tag.ATTEMPT)), jnp.asarray(number).astype(np.uint32)
-        subkey = computed_once(stack(self.generator.block(self.key, counter)))
+        subkey = _stored(self.generator.block(self.key, counter))
         return dataclasses.replace(self, key=unstack(subkey))

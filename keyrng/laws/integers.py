@@ -7,12 +7,11 @@ from jax import lax
 
 from keyrng.generators.stream import Stream
 from keyrng.laws.law import ALL_INTEGERS, ALL_UNSIGNED, Kernels, Law
-from keyrng.numerics.wide import multiply_high
-from keyrng.workarounds.fusion import computed_once
+from keyrng.workarounds.pallas import high_product
 
 
 def _block(stream: Stream, dtype: np.dtype) -> jax.Array:
-    return computed_once(stream.blocks())
+    return stream.blocks()
 
 
 def _bits(stream: Stream, dtype: np.dtype) -> jax.Array:
@@ -33,11 +32,14 @@ def _add_carrying(a: tuple[jax.Array, jax.Array], b: jax.Array) -> tuple[jax.Arr
 
 def _times_count(word: jax.Array, last: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The high and low words of word * (last + 1), whose second factor may not fit in a word."""
-    return _add_carrying((multiply_high(word, last), word * last), word)
+    return _add_carrying((high_product(word, last), word * last), word)
 
 
 def _randint(stream: Stream, dtype: np.dtype, lowest: jax.Array, last: jax.Array) -> jax.Array:
-    """lowest + floor(x * (last + 1)), for a fraction x of twice the parameters' width."""
+    """lowest + floor(x * (last + 1)), for a fraction x of twice the parameters' width.
+
+    This is Lemire's multiply-shift (2019). The longer fraction takes the place of his rejection.
+    """
     if dtype.itemsize == 8:
         high, low = stream.long_words(), stream.attempt(0).long_words()
     else:

@@ -32,16 +32,19 @@ def signed_double(wide: Wide) -> jax.Array:
 
 
 def round_down(x: jax.Array, dtype: np.dtype) -> jax.Array:
-    """The largest half-precision number that is at most the float32 x.
+    """The largest number of a narrower float dtype that is at most the float32 x.
 
-    This works on the bits because XLA may drop a conversion to half precision and back.
+    This works on the bits because XLA may drop a conversion to a narrower float and back.
     """
-    dropped = np.uint32(2 ** (23 - jnp.finfo(dtype).nmant) - 1)
+    limits = jnp.finfo(dtype)
+    dropped = np.uint32(2 ** (23 - limits.nmant) - 1)
     bits = lax.bitcast_convert_type(x, np.uint32)
     bits = jnp.where(x < 0, bits + dropped, bits) & ~dropped
     rounded = lax.bitcast_convert_type(bits, np.float32)
-    if dtype == np.float16:
-        rounded = jnp.where(abs(x) < 2.0**-14, jnp.floor(x * 2.0**24) * 2.0**-24, rounded)
+    if dtype != jnp.bfloat16:
+        # Subnormals are evenly spaced. Those of bfloat16 are float32's own, which XLA flushes.
+        tiny, step = float(limits.tiny), float(limits.smallest_subnormal)
+        rounded = jnp.where(abs(x) < tiny, jnp.floor(x * (1 / step)) * step, rounded)
     return rounded.astype(dtype)
 
 

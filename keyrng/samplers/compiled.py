@@ -7,12 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from keyrng._arguments import Shape, as_integer, as_wide, static_size
+from keyrng._arguments import Shape, as_counter, checks_values, known_value, static_size
+from keyrng._jax_internals.pallas import in_pallas
+from keyrng.generators.stream import unstack
 from keyrng.keys import check_key
+from keyrng.numerics.wide import to_wide
 from keyrng.source import generator_of, open_key
+from keyrng.workarounds.pallas import jit_outside_pallas
 
 OutSharding = NamedSharding | PartitionSpec | None
 
@@ -49,9 +54,14 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(
                 f"out_sharding must be a NamedSharding or a PartitionSpec, got {out_sharding!r}"
             )
+        if isinstance(out_sharding, NamedSharding) and out_sharding.mesh.empty:
+            # This is `jax.typeof(x).sharding` where no mesh is in force.
+            out_sharding = None
         if start is not None and generator_of(key) is None:
             raise ValueError(f"offset needs a ThreeFry or keyrng Philox key, got a {key.dtype}")
         options = [static[name] for name in names]
+        if in_pallas():
+            return run(key, start, jax.tree.map(_scalar_in_jax, arrays), out_sharding, *options)
         if isinstance(out_sharding, NamedSharding) and _is_explicit_off_mesh(out_sharding):
             mesh = out_sharding.mesh
             mesh = mesh.update(axis_types=(AxisType.Auto,) * len(mesh.axis_names))
@@ -60,6 +70,10 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         return jitted(key, start, arrays, out_sharding, *options)
 
     return call
+
+
+def _scalar_in_jax(value: Any) -> Any:
+    return value if np.ndim(value) else jnp.asarray(value)
 
 
 def _is_explicit_off_mesh(sharding: NamedSharding) -> bool:
@@ -109,16 +123,28 @@ def sharding_of_gather(
 
 def start_at(offset: Any, shape: Shape) -> Any:
     """A sampler's `offset` as the start of a source, or None for the default."""
-    offset = as_integer(offset, "offset")
-    if not isinstance(offset, int):
-        # Keeping a traced offset below 2**63 keeps it out of the reserved counters.
-        return as_wide(offset, "offset") & np.array([2**31 - 1, 2**32 - 1], np.uint32)
-    if offset == 0:
-        return None
+    offset = as_counter(offset, "offset")
+    if isinstance(offset, int):
+        if offset == 0:
+            return None
+        _check_offset(offset, shape)
+        return to_wide(offset % 2**63)
+    if (known := known_value(offset)) is not None:
+        _check_offset(int(known), shape)
+    return _start_words(offset)
+
+
+def _check_offset(offset: int, shape: Shape) -> None:
     size = static_size(shape) or 1
-    if offset < 0 or offset + size > 2**63:
+    if (offset < 0 or offset + size > 2**63) and checks_values():
         raise ValueError(
             f"offset must lie in [0, 2**63 - {size}] for {size} elements, got {offset}; "
             "a stream ends at 2**63, so split the key for more"
         )
-    return as_wide(offset, "offset")
+
+
+@jit_outside_pallas
+def _start_words(offset: jax.Array) -> jax.Array:
+    high, low = unstack(to_wide(offset))
+    # Keeping an unchecked offset below 2**63 keeps it out of the reserved counters.
+    return jnp.stack([high & np.uint32(2**31 - 1), low])

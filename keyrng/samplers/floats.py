@@ -2,35 +2,44 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
     COMPLEX,
-    FLOATS,
+    EVERY_FLOAT,
+    SMALL_FLOATS,
+    Numbers,
     Parameter,
     Shape,
     ShapeLike,
     as_dtype,
     as_float_dtype,
     as_floats,
+    as_real,
     as_shape,
+    cached_for_numbers,
+    extremes,
     require,
     require_choice,
     result_shape,
     working_dtype,
 )
-from keyrng.laws.normal import NORMAL
+from keyrng._jax_internals.pallas import in_pallas
+from keyrng.laws.integers import BITS
+from keyrng.laws.normal import NORMAL, full_tailed_normal
 from keyrng.laws.uniform import UNIFORM, round_down
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.source import Source
-from keyrng.workarounds.rounding import widened_exactly
+from keyrng.workarounds.rounding import widened_exactly, without_regrouping
 
 PRECISION_MODES = (None, "low", "high", "highest")
-"""Values of JAX's `mode=` switches, which keyrng accepts and has no need of."""
+"""The values of JAX's `mode=` switches."""
 
 
 def uniform(
@@ -43,50 +52,128 @@ def uniform(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Floats in [minval, maxval). `maxval` is never returned, unless it equals `minval`.
+    """Uniform floats in [minval, maxval). `maxval` is never returned, unless it equals `minval`.
 
-    The bounds are rounded to the dtype. Half precision is computed in float32 and rounded down.
-    Traced bounds that are reversed or not finite give NaN.
+    Dtypes narrower than float32 are computed in float32 and rounded down. Bounds that are reversed
+    or not finite raise an error, or give NaN if they are traced.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is JAX's default float.
+        minval: The lower bound, which is rounded to the dtype and broadcasts to `shape`.
+        maxval: The upper bound, likewise.
+        offset: Give the elements from this index on, in row-major order, of a longer draw.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of this shape and dtype, differentiable in the bounds.
+
+    Examples:
+        >>> draws = keyrng.uniform(keyrng.key(0), 3, "float32", -1, 1)
+        >>> [round(x, 3) for x in draws.tolist()]
+        [0.895, 0.957, -0.335]
     """
     dtype = as_float_dtype(dtype)
+    bounds: tuple[Numbers, ...]
     if type(minval) in (int, float) and type(maxval) in (int, float) and (minval, maxval) == (0, 1):
-        shape, bounds = as_shape(shape), []
+        shape, bounds = as_shape(shape), ()
     else:
-        low, high = bounds = [
-            as_floats(minval, "minval", dtype),
-            as_floats(maxval, "maxval", dtype),
-        ]
-        shape = result_shape(shape, minval=low, maxval=high)
-        require(np.isfinite, f"minval must be finite in {dtype}", minval=low)
-        require(np.isfinite, f"maxval must be finite in {dtype}", maxval=high)
-        require(np.less_equal, "minval must not exceed maxval", minval=low, maxval=high)
+        bounds = _checked_bounds(minval, maxval, dtype)
+        shape = result_shape(shape, minval=bounds[0], maxval=bounds[1])
     start = start_at(offset, shape)
     return _uniform(key, *bounds, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
+@cached_for_numbers
+def _checked_bounds(minval: Parameter, maxval: Parameter, dtype: np.dtype) -> tuple[Numbers, ...]:
+    low, low_ends = _checked_bound(minval, "minval", dtype)
+    high, high_ends = _checked_bound(maxval, "maxval", dtype)
+    if low_ends and high_ends and low_ends[1] > high_ends[0]:
+        result_shape(None, minval=low, maxval=high)
+        work = working_dtype(dtype)
+
+        def in_order(*bounds: np.ndarray) -> np.ndarray:
+            return _in_order(
+                *(b.astype(dtype, copy=False).astype(work, copy=False) for b in bounds)
+            )
+
+        require(in_order, "minval must not exceed maxval", minval=low, maxval=high)
+    return low, high
+
+
+def _checked_bound(value: Parameter, name: str, dtype: np.dtype) -> tuple[Numbers, Any]:
+    """The bound and its extremes. A JAX array is converted later, which saves a dispatch."""
+    bound = as_real(value, name)
+    ends = extremes(bound)
+    for end in ends or ():
+        is_clear = abs(end) <= _largest(dtype)
+        if not (is_clear or np.isfinite(as_floats(end, name, dtype))):
+            raise ValueError(f"{name} must be finite in {dtype}; got {name}={end}")
+    return bound if isinstance(bound, jax.Array) else as_floats(bound, name, dtype), ends
+
+
+@functools.cache
+def _largest(dtype: np.dtype) -> float:
+    return float(jnp.finfo(dtype).max)
+
+
+def _in_order(low: Any, high: Any) -> Any:
+    """Whether low <= high, but for the rounding errors of a few operations."""
+    return low - high <= 4 * float(np.finfo(low.dtype).eps) * abs(high)
+
+
+def _is_finite(x: jax.Array) -> jax.Array:
+    # Pallas has no `isfinite` on GPUs.
+    return abs(x) < np.inf
+
+
+def _rounded_bound(bound: jax.Array, dtype: np.dtype, rank: int) -> jax.Array:
+    """The bound rounded to the dtype, and held in the working dtype."""
+    bound, work = bound.astype(dtype), working_dtype(dtype)
+    if in_pallas():
+        bound = bound.astype(work)
+    elif dtype in SMALL_FLOATS:
+        bound = without_regrouping(bound).astype(work)
+    else:
+        bound = widened_exactly(bound, work)
+    return lax.broadcast_to_rank(bound, rank) if bound.ndim else bound
+
+
 @compiled
 def _uniform(source: Source, *bounds: jax.Array, shape: Shape, dtype: np.dtype) -> jax.Array:
+    work = working_dtype(dtype)
+    if not bounds and dtype in SMALL_FLOATS:
+        return round_down(source.draw(UNIFORM, shape, work), dtype)
     if not bounds:
         return source.draw(UNIFORM, shape, dtype)
-    work = working_dtype(dtype)
-    low, high = (jax.lax.broadcast_to_rank(widened_exactly(b, work), len(shape)) for b in bounds)
+    low, high = (_rounded_bound(bound, dtype, len(shape)) for bound in bounds)
     unit = source.draw(UNIFORM, shape, work)
     # Powers of two keep the width of [-3e38, 3e38) finite, and the steps of [0, 1e-35) normal.
     is_tiny = jnp.maximum(abs(low), abs(high)) < 2.0**-40
-    zoom = jnp.where(is_tiny, 2.0**60, jnp.where(jnp.isfinite(high - low), work.type(1), 0.5))
+    zoom = jnp.where(is_tiny, 2.0**60, jnp.where(_is_finite(high - low), work.type(1), 0.5))
     value = (unit * (high * zoom - low * zoom) + low * zoom) * (1 / zoom)
-    return _confined(value, low, high, dtype)
+    # Not every Pallas compiler knows `custom_jvp`.
+    return (_confined.fun if in_pallas() else _confined)(value, low, high, dtype)
+
+
+def _float_below(x: jax.Array) -> jax.Array:
+    """The next float towards -inf (Rump, Zimmermann, Boldo and Melquiond, 2009).
+
+    Subnormals may be flushed, so the step is at least the smallest normal number.
+    """
+    limits = jnp.finfo(x.dtype)
+    eps = float(limits.eps)
+    return x - jnp.maximum(abs(x) * (eps / 2 * (1 + eps)), limits.tiny)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(3,))
 def _confined(value: jax.Array, low: jax.Array, high: jax.Array, dtype: np.dtype) -> jax.Array:
     """The value rounded into [low, high). Derivatives pass through unchanged."""
-    # Subnormals may be flushed, so the number below 0 is taken to be the first normal one.
-    tiny = jnp.finfo(value.dtype).tiny
-    below_high = jnp.minimum(jnp.nextafter(high, -np.inf), high - tiny)
-    inside = jnp.maximum(jnp.minimum(value, below_high), low)
+    inside = jnp.maximum(jnp.minimum(value, _float_below(high)), low)
     rounded = inside if dtype == value.dtype else round_down(inside, dtype)
-    return jnp.where(jnp.isfinite(low) & jnp.isfinite(high) & (low <= high), rounded, np.nan)
+    is_valid = _is_finite(low) & _is_finite(high) & _in_order(low, high)
+    return jnp.where(jnp.broadcast_to(is_valid, rounded.shape), rounded, np.nan)
 
 
 @_confined.defjvp
@@ -105,18 +192,41 @@ def normal(
 ) -> jax.Array:
     """Standard normal values, real or complex.
 
-    Like JAX's, float32 values end near 5.4 and float64 values near 8.3, whatever the `mode`.
-    Half precision is computed in float32 and rounded to nearest.
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float or complex dtype. The default is JAX's default float. Dtypes narrower than
+            float32 are computed in float32 and rounded to nearest.
+        mode: With `None` or `"low"`, values end near 5.4 in float32 and 8.3 in float64, as JAX's
+            do. `"high"` and `"highest"` are one slower draw from 64 bits, which is exactly
+            symmetric and reaches 9.15.
+        offset: Give the elements from this index on, in row-major order, of a longer draw.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of this shape and dtype. A complex value has a variance of 1/2 in each part.
+
+    Examples:
+        >>> [round(x, 3) for x in keyrng.normal(keyrng.key(0), 3, "float32").tolist()]
+        [1.623, 2.025, -0.434]
     """
     require_choice(mode, "mode", PRECISION_MODES)
-    shape, dtype = as_shape(shape), as_dtype(dtype, FLOATS + COMPLEX, float)
-    start = start_at(offset, shape)
-    return _normal(key, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+    shape, dtype = as_shape(shape), as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)
+    static = {"shape": shape, "dtype": dtype, "full_tails": mode in ("high", "highest")}
+    return _normal(key, **static, start=start_at(offset, shape), out_sharding=out_sharding)
 
 
 @compiled
-def _normal(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
+def _normal(source: Source, *, shape: Shape, dtype: np.dtype, full_tails: bool) -> jax.Array:
     if dtype not in COMPLEX:
-        return source.draw(NORMAL, shape, dtype)
-    real, imaginary = (source.part(i).draw(NORMAL, shape, np.finfo(dtype).dtype) for i in range(2))
-    return jax.lax.complex(real, imaginary) * math.sqrt(0.5)
+        return _real_normal(source, shape, dtype, full_tails)
+    half = np.finfo(dtype).dtype
+    real, imaginary = (_real_normal(source.part(i), shape, half, full_tails) for i in range(2))
+    return lax.complex(real, imaginary) * math.sqrt(0.5)
+
+
+def _real_normal(source: Source, shape: Shape, dtype: np.dtype, full_tails: bool) -> jax.Array:
+    if full_tails:
+        high, low = (part.draw(BITS, shape, np.uint32) for part in (source, source.part(0)))
+        return full_tailed_normal(high, low, working_dtype(dtype)).astype(dtype)
+    return source.draw(NORMAL, shape, np.float32 if dtype in SMALL_FLOATS else dtype).astype(dtype)

@@ -1,5 +1,6 @@
-"""Random bits, coin flips and integers."""
+"""Coin flips and integers."""
 
+import math
 from typing import Any
 
 import jax
@@ -8,51 +9,38 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
+    EVERY_INTEGER,
     INTEGERS,
-    UNSIGNED,
     Numbers,
     Parameter,
     Shape,
     ShapeLike,
     as_dtype,
+    as_floats,
     as_real,
     as_shape,
-    known_value,
+    cached_for_numbers,
     require,
     require_choice,
+    require_within,
     result_shape,
+    working_dtype,
 )
-from keyrng.keys import check_key
 from keyrng.laws.integers import BERNOULLI, BITS, RANDINT
+from keyrng.samplers.bits import bits as bits
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.source import Source, generator_of
+from keyrng.source import Source
 
-_LIMITS = {dtype: (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max) for dtype in INTEGERS}
-
-
-def bits(
-    key: jax.Array,
-    shape: ShapeLike = (),
-    dtype: DTypeLike | None = None,
-    *,
-    offset: ArrayLike = 0,
-    out_sharding: OutSharding = None,
-) -> jax.Array:
-    """Uniform bits as an unsigned integer dtype: those of `jax.random.bits`.
-
-    `offset=k` gives the elements from k on, in row-major order, of a longer draw.
-    """
-    shape, dtype = as_shape(shape), as_dtype(dtype, UNSIGNED, np.uint64)
-    start = start_at(offset, shape)
-    check_key(key)
-    if start is None and generator_of(key) is None:
-        return jax.random.bits(key, shape, dtype, out_sharding=out_sharding)
-    return _bits(key, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+_LIMITS = {dtype: (int(jnp.iinfo(dtype).min), int(jnp.iinfo(dtype).max)) for dtype in EVERY_INTEGER}
+_LARGEST_WORD = np.uint32(2**32 - 1)
+_ROUNDING = 2.0**-23
 
 
-@compiled
-def _bits(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    return source.draw(BITS, shape, dtype)
+def _is_literal(value: Any) -> bool:
+    """Whether a parameter is made of Python's numbers, and so was not computed by array code."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_literal, value))
+    return type(value) in (int, float, bool)
 
 
 def bernoulli(
@@ -64,25 +52,72 @@ def bernoulli(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Booleans that are true at a rate within 2**-32 of `p`, whatever the `mode`.
+    """Booleans that are true with chance `p`.
 
-    A Python float counts as float32. A traced `p` is clipped to [0, 1], and NaN counts as 0.
+    Args:
+        key: A random key.
+        p: The chance, which broadcasts to `shape`. An array is clipped to [0, 1], as a Metropolis
+            step needs, and NaN counts as 0. A Python number outside [0, 1] raises an error.
+        shape: The shape of the result. The default is that of `p`.
+        mode: With `"low"` the rate is within 2**-32 of `p`, and a Python float counts as float32.
+            With `"high"` it is within 2**-64, and a Python or NumPy float64 keeps all its digits.
+        offset: Give the elements from this index on, in row-major order, of a longer draw.
+        out_sharding: How to shard the result.
+
+    Returns:
+        A boolean array.
+
+    Examples:
+        >>> keyrng.bernoulli(keyrng.key(0), 0.5, 4).tolist()
+        [False, False, True, True]
     """
     require_choice(mode, "mode", (None, "low", "high"))
-    is_weak = type(p) is float or isinstance(p, list | tuple) or getattr(p, "weak_type", False)
-    chance = as_real(p, "p")
-    require(lambda p: (p >= 0) & (p <= 1), "p must lie in [0, 1]", p=chance)
-    if is_weak or chance.dtype != np.float64:
-        chance = chance.astype(np.float32)
-    shape = result_shape(shape, p=chance)
+    chance = _checked_chance(p, mode == "high")
+    shape = result_shape(shape, p=chance[0])
+    sample = _fine_bernoulli if mode == "high" else _bernoulli
     start = start_at(offset, shape)
-    return _bernoulli(key, chance, shape=shape, start=start, out_sharding=out_sharding)
+    return sample(key, *chance, shape=shape, start=start, out_sharding=out_sharding)
+
+
+@cached_for_numbers
+def _checked_chance(p: Parameter, is_fine: bool) -> tuple[Numbers, ...]:
+    """The chance; or the two words of its threshold, where `jit` might round a fine one."""
+    chance = as_real(p, "p")
+    if _is_literal(p):
+        require_within(-_ROUNDING, 1 + _ROUNDING, "p must lie in [0, 1]", p=chance)
+    if is_fine and isinstance(chance, np.ndarray) and chance.dtype == np.float64:
+        return _fine_threshold(chance, np)
+    is_weak = type(p) is float or isinstance(p, list | tuple)
+    if is_weak or (isinstance(chance, np.ndarray) and chance.dtype != np.float64):
+        return (as_floats(chance, "p", np.dtype(np.float32)),)
+    return (chance,)
 
 
 @compiled
 def _bernoulli(source: Source, p: jax.Array, *, shape: Shape) -> jax.Array:
+    p = p.astype(np.float32 if jax.typeof(p).weak_type else working_dtype(p.dtype))
     scaled = (jnp.where((p > 0) & (p < 1), p, 0) * 2.0**32).astype(np.uint32)
-    return source.draw(BERNOULLI, shape, bool, jnp.where(p >= 1, np.uint32(2**32 - 1), scaled))
+    return source.draw(BERNOULLI, shape, bool, jnp.where(p >= 1, _LARGEST_WORD, scaled))
+
+
+def _fine_threshold(p: Any, xp: Any) -> tuple[Numbers, Numbers]:
+    """The words of floor(p * 2**64), or the largest for certainty. `xp` is NumPy or jnp."""
+    scaled = xp.where((p > 0) & (p < 1), p, 0) * 2.0**32
+    whole = xp.floor(scaled)
+    high, low = (word.astype(np.uint32) for word in (whole, (scaled - whole) * 2.0**32))
+    return xp.where(p >= 1, _LARGEST_WORD, high), xp.where(p >= 1, _LARGEST_WORD, low)
+
+
+@compiled
+def _fine_bernoulli(source: Source, *chance: jax.Array, shape: Shape) -> jax.Array:
+    threshold: Any = chance
+    if len(chance) == 1:
+        threshold = _fine_threshold(chance[0].astype(working_dtype(chance[0].dtype)), jnp)
+    high, low = threshold
+    first = source.draw(BITS, shape, np.uint32)
+    wins_a_tie = source.part(0).draw(BERNOULLI, shape, bool, low)
+    high = jax.lax.broadcast_to_rank(high, len(shape)) if high.ndim else high
+    return (first < high) | ((first == high) & wins_a_tie)
 
 
 def randint(
@@ -95,60 +130,102 @@ def randint(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Integers in [minval, maxval), each with a probability within a relative 2**-32 of the rest.
+    """Uniform integers in [minval, maxval), with chances that are equal to a relative 2**-32.
 
-    `maxval` may be one more than the dtype's largest value. Traced bounds are clipped to the dtype,
-    and where they leave the range empty the result is `minval`.
+    As in JAX, float bounds are truncated, the range is cut to what the dtype holds, and an empty
+    range gives `minval`. Python numbers in the wrong order raise an error.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        minval: The least value, which broadcasts to `shape`.
+        maxval: One more than the greatest value, likewise.
+        dtype: An integer dtype. The default is JAX's default integer.
+        offset: Give the elements from this index on, in row-major order, of a longer draw.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of this shape and dtype.
+
+    Examples:
+        >>> keyrng.randint(keyrng.key(0), 5, 1, 7, "int32").tolist()
+        [3, 2, 6, 4, 3]
     """
-    dtype = as_dtype(dtype, INTEGERS, int)
+    dtype = as_dtype(dtype, EVERY_INTEGER, int)
     least, most = _LIMITS[dtype]
     bounds: list[Numbers]
     if type(minval) is int and type(maxval) is int and least <= minval < maxval <= most + 1:
-        shape, bounds = as_shape(shape), [np.array([minval, maxval - 1], dtype)]
+        shape, bounds = as_shape(shape), [np.array([minval, maxval - 1], _drawn_as(dtype))]
+        unclipped = (False, False)
     else:
         low, high = _as_bound(minval, "minval"), _as_bound(maxval, "maxval")
         shape = result_shape(shape, minval=low, maxval=high)
-        rule = f"must lie in [{least}, {most + 1}] for {dtype}; choose a wider dtype"
-        require(lambda x: (x >= least) & (x <= most), f"minval {rule}", minval=low)
-        require(lambda x: (x >= least) & (x <= most + 1), f"maxval {rule}", maxval=high)
-        require(np.less, "minval must be below maxval", minval=low, maxval=high)
-        bounds = [_clipped(low, 0, dtype), _clipped(high, 1, dtype)]
-    start = start_at(offset, shape)
-    return _randint(key, *bounds, shape=shape, start=start, out_sharding=out_sharding)
+        if _is_literal(minval) and _is_literal(maxval):
+            require(np.less_equal, "minval must not exceed maxval", minval=low, maxval=high)
+        # `jit` could narrow a NumPy bound, so that is clipped here, and a JAX array in the body.
+        unclipped = isinstance(low, jax.Array), isinstance(high, jax.Array)
+        bounds = [
+            low if unclipped[0] else _clipped(low, 0, dtype),
+            high if unclipped[1] else _clipped(high, 1, dtype),
+        ]
+    static = {"shape": shape, "dtype": dtype, "unclipped": unclipped}
+    return _randint(
+        key, *bounds, **static, start=start_at(offset, shape), out_sharding=out_sharding
+    )
+
+
+def _drawn_as(dtype: np.dtype) -> np.dtype:
+    """Integers of fewer than 8 bits are drawn as int8."""
+    return dtype if dtype in INTEGERS else np.dtype(np.int8)
 
 
 def _as_bound(value: Any, name: str) -> Numbers:
-    """An integer array. Python's integers stay as they are, since 2**64 is a valid bound."""
+    """A real array. Python's integers stay as they are, since 2**64 is a valid bound."""
     if type(value) is int:
         return np.array(value, object)
+    if isinstance(value, list | tuple) and _is_literal(value):
+        # NumPy would refuse integers beyond 2**64, and make floats of some beyond 2**63.
+        exact = np.array(value, object)
+        if all(type(number) is int for number in exact.flat):
+            return exact
     bound = as_real(value, name)
-    if jnp.issubdtype(bound.dtype, np.integer):
-        return bound
-    known = known_value(bound)
-    if known is None:
-        raise TypeError(f"{name} must be an integer, got a value of dtype {bound.dtype}")
-    require(lambda x: x % 1 == 0, f"{name} must be a whole number", **{name: known})
-    # NumPy makes floats of a list that mixes integers of either sign beyond 2**63.
-    exact = np.array(value if isinstance(value, list | tuple) else known, object)
-    return np.array(np.frompyfunc(int, 1, 1)(exact), object)
+    if jnp.issubdtype(bound.dtype, np.floating):
+        require_within(-math.inf, math.inf, f"{name} must be a number", **{name: bound})
+    return bound
 
 
-def _clipped(bound: Numbers, less: int, dtype: np.dtype) -> Numbers:
-    """bound - less, as the nearest value of the dtype."""
-    target = np.iinfo(dtype)
+def _clipped(bound: Any, less: int, dtype: np.dtype) -> Numbers:
+    """trunc(bound) - less, as the nearest value of the dtype. NaN counts as 0."""
+    (least, most), drawn = _LIMITS[dtype], _drawn_as(dtype)
     if bound.dtype == object:
-        return np.asarray(np.maximum(bound - less, target.min, dtype=object)).astype(dtype)
-    own = np.iinfo(bound.dtype)
-    floor = bound.dtype.type(max(own.min, target.min) + less)
-    ceiling = bound.dtype.type(min(own.max, target.max + less))
-    return (bound.clip(floor, ceiling) - bound.dtype.type(less)).astype(dtype)
+        return np.array(
+            np.frompyfunc(lambda n: min(max(n - less, least), most), 1, 1)(bound), drawn
+        )
+    if bound.dtype == np.bool_:
+        bound = bound.astype(np.int32)
+    if bound.dtype in INTEGERS:
+        own_least, own_most = _LIMITS[bound.dtype]
+        floor = bound.dtype.type(max(own_least, least) + less)
+        ceiling = bound.dtype.type(min(own_most, most + less))
+        return (bound.clip(floor, ceiling) - bound.dtype.type(less)).astype(drawn)
+    # Both ends are 0 or powers of two, so a float holds them exactly.
+    xp = jnp if isinstance(bound, jax.Array) else np
+    x = bound.astype(working_dtype(bound.dtype))
+    is_above, is_below = x >= float(most + 1), x <= float(least)
+    whole = xp.where(is_above | is_below | (x != x), 0, x).astype(drawn)
+    whole = xp.maximum(xp.where(is_below, drawn.type(least), whole), drawn.type(least + less))
+    return xp.where(is_above, drawn.type(most), whole - drawn.type(less))
 
 
 @compiled
-def _randint(source: Source, *bounds: jax.Array, shape: Shape) -> jax.Array:
+def _randint(
+    source: Source, *bounds: jax.Array, shape: Shape, dtype: np.dtype, unclipped: tuple[bool, bool]
+) -> jax.Array:
     # Two Python integers come as one array, since each argument costs an eager call a transfer.
-    lowest, highest = bounds if len(bounds) == 2 else bounds[0]
-    return draw_integers(source, shape, lowest, highest)
+    low, high = bounds if len(bounds) == 2 else bounds[0]
+    lowest = _clipped(low, 0, dtype) if unclipped[0] else low
+    highest = _clipped(high, 1, dtype) if unclipped[1] else high
+    return draw_integers(source, shape, lowest, highest).astype(dtype)
 
 
 def draw_integers(source: Source, shape: Shape, lowest: Any, highest: Any) -> jax.Array:

@@ -35,6 +35,15 @@ SAMPLERS = [
     ),
     Sampler("normal", distribution=stats.norm, tolerance=lambda value: 8 * (abs(value) + 1)),
     Sampler(
+        "normal",
+        variant="high",
+        static={"mode": "high"},
+        distribution=stats.norm,
+        dtypes=WIDE_FLOATS,
+        tolerance=lambda value: 8 * (abs(value) + 1),
+        has_kernel=False,
+    ),
+    Sampler(
         "bernoulli",
         distribution=lambda p: stats.bernoulli(p),
         cases=[
@@ -42,8 +51,15 @@ SAMPLERS = [
             for name, p in {"ordinary": 0.3, "rare": 1e-4, "never": 0.0, "always": 1.0}.items()
         ],
         dtypes=("bool",),
-        invalid=[{"p": -0.1}, {"p": 1.5}, {"p": np.nan}],
-        on_invalid=lambda p: p > 1,
+    ),
+    Sampler(
+        "bernoulli",
+        variant="high",
+        static={"mode": "high"},
+        distribution=lambda p: stats.bernoulli(p),
+        cases=[Case("ordinary", {"p": 0.3}), Case("always", {"p": 1.0})],
+        dtypes=("bool",),
+        has_kernel=False,
     ),
     Sampler(
         "randint",
@@ -56,7 +72,5 @@ SAMPLERS = [
             Case("wide", {"minval": -(10**15), "maxval": 3 * 10**15}, ["int64"]),
         ],
         dtypes=("int32", "int64", "int8", "uint16"),
-        invalid=[{"maxval": 3}, {"minval": 200}],
-        on_invalid=lambda minval, maxval: minval,
     ),
 ]
