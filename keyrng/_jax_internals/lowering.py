@@ -21,6 +21,11 @@ def is_export(ctx: Any) -> bool:
     return ctx.module_context.lowering_parameters.for_export
 
 
+def program_platforms(ctx: Any) -> tuple[str, ...]:
+    """The platforms of the whole program. Under `compute_on`, an operation's own may differ."""
+    return tuple(ctx.module_context.platforms)
+
+
 def partition_count(ctx: Any) -> int:
     """The number of devices among which the partitioner may split the operation being lowered."""
     context = ctx.module_context.axis_context

@@ -17,6 +17,7 @@ from keyrng._jax_internals.lowering import (
     is_export,
     lower_fun,
     partition_count,
+    program_platforms,
     register_lowering,
 )
 from keyrng._jax_internals.pallas import in_pallas
@@ -88,8 +89,8 @@ register_batching(draw_p, _add_batch_axis)
 
 def _lower_draw(ctx: Any, *operands: Any, request: Request, platform: str) -> Sequence[Any]:
     batch = _batch_shape(ctx.avals_in)
-    devices = partition_count(ctx)
-    if not is_export(ctx) and uses_kernel(request, batch, platform, devices):
+    devices, platforms = partition_count(ctx), program_platforms(ctx)
+    if not is_export(ctx) and uses_kernel(request, batch, platform, devices, platforms):
         rule: Any = native_call(request, batch, devices).lower
     else:
         define = functools.partial(draw_with_jnp, request, batch)
