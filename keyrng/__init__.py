@@ -20,6 +20,7 @@ from keyrng.keys import (
     split,
     wrap_key_data,
 )
+from keyrng.samplers.bits import bits
 from keyrng.samplers.choices import categorical, choice
 from keyrng.samplers.counts import binomial, multinomial, poisson
 from keyrng.samplers.floats import normal, uniform
@@ -42,7 +43,7 @@ from keyrng.samplers.gaussian import (
     orthogonal,
     wald,
 )
-from keyrng.samplers.integers import bernoulli, bits, randint
+from keyrng.samplers.integers import bernoulli, randint
 from keyrng.samplers.inversion import (
     cauchy,
     exponential,
