@@ -6,6 +6,8 @@ from jax.random import random_gamma_p
 
 from keyrng._version import __version__ as __version__
 from keyrng.acceleration import accelerate
+from keyrng.acceleration import load_ipython_extension as load_ipython_extension
+from keyrng.acceleration import unload_ipython_extension as unload_ipython_extension
 from keyrng.backends.setting import backend
 from keyrng.blocks import philox4x32, threefry2x32
 from keyrng.keys import (

@@ -23,6 +23,7 @@ def _reference() -> str:
         for statement in imports
         if isinstance(statement, ast.ImportFrom) and statement.module.startswith("keyrng.")
         for alias in statement.names
+        if alias.asname is None
     }
     lines = ["# keyrng", "The examples assume that `jax`, `jnp`, `np` and `keyrng` are imported."]
     for title, modules in SECTIONS.items():
