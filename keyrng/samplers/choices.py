@@ -1,37 +1,45 @@
 """Picks from a population, evenly or by weight, with or without replacement."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from keyrng._arguments import (
-    Numbers,
     Parameter,
     Shape,
     ShapeLike,
     as_axis,
     as_real,
     as_shape,
+    is_traced,
     known_value,
-    require,
     require_choice,
     result_shape,
     static_size,
-    working_dtype,
 )
+from keyrng.backends.rows import on_rows
+from keyrng.laws.integers import BITS
+from keyrng.rows.distinct import DISTINCT_BY_LOGITS, DISTINCT_BY_WEIGHTS
+from keyrng.rows.tree import PICK_BY_LOGITS, PICK_BY_WEIGHTS
 from keyrng.samplers.compiled import OutSharding, compiled, sharding_of_gather
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.samplers.integers import draw_integers
 from keyrng.samplers.inversion import draw_gumbel
-from keyrng.samplers.shuffles import as_population, first_entries, index_dtype
-from keyrng.samplers.weighted import draw_weighted
+from keyrng.samplers.scores import (
+    as_scores,
+    check_logits,
+    check_weights,
+    may_have_failed,
+    narrowed_logits,
+    narrowed_weights,
+    require_enough,
+)
+from keyrng.samplers.shuffles import Extent, as_population, first_entries, index_dtype
+from keyrng.samplers.truncation import Truncation, as_truncation, scale_and_floor
 from keyrng.source import Source
-from keyrng.workarounds.rounding import divide_by_shared
 
 
 def categorical(
@@ -43,36 +51,70 @@ def categorical(
     mode: str | None = None,
     *,
     out_sharding: OutSharding = None,
+    temperature: Parameter = 1.0,
+    top_k: Parameter | None = None,
+    top_p: Parameter | None = None,
+    min_p: Parameter | None = None,
 ) -> jax.Array:
     """Indices along an axis of `logits`, drawn with the probabilities `softmax(logits, axis)`.
 
-    `shape` ends in the other axes of `logits`; without `replace`, the draws along the axes before
-    those are distinct. A logit of -inf is never drawn. Traced logits that hold NaN, or that leave
-    nothing to draw, give -1. Without `replace`, logits that lie 10**4 or more below the largest
-    are ranked coarsely among themselves; mask with -inf.
+    A logit of -inf is never drawn, and logits of +inf come before all others. `temperature`,
+    `top_k`, `top_p` and `min_p` apply in that order, each to what the one before left, and entries
+    that tie at a boundary are all kept. Each may be traced, and may have one value per row.
+
+    Args:
+        key: One key.
+        logits: Log-probabilities, up to a constant in each row.
+        axis: The axis of categories.
+        shape: The result's shape, which ends in the other axes of `logits`. By default, those.
+        replace: If false, the draws along the further, leading axes of `shape` are distinct.
+        mode: Accepted as in `jax.random`. Every mode gives the same picks.
+        out_sharding: The result's sharding.
+        temperature: Divides the logits. 0 picks the `argmax`.
+        top_k: Keeps this many of the likeliest entries. 0 keeps all.
+        top_p: Keeps the smallest set of the likeliest entries whose probability reaches it.
+        min_p: Keeps the entries that are at least this share as likely as the likeliest.
+
+    Returns:
+        Indices of the default integer dtype. Traced input that holds NaN, is out of range or
+        leaves nothing to draw gives -1; known input of that kind raises `ValueError`.
+
+    Examples:
+        >>> key, logits = keyrng.key(0), jnp.log(jnp.array([0.1, 0.5, 0.1, 0.3]))
+        >>> np.unique(keyrng.categorical(key, logits, shape=(100,))).tolist()
+        [0, 1, 2, 3]
+        >>> np.unique(keyrng.categorical(key, logits, shape=(100,), top_p=0.8)).tolist()
+        [1, 3]
+        >>> keyrng.categorical(key, logits, temperature=0).tolist()
+        1
     """
     require_choice(mode, "mode", PRECISION_MODES)
-    scores = as_real(logits, "logits")
-    if scores.ndim == 0:
+    given = as_real(logits, "logits")
+    if given.ndim == 0:
         raise ValueError("logits must have an axis of categories, got a scalar")
-    axis = as_axis(axis, scores.ndim)
-    batch, n = scores.shape[:axis] + scores.shape[axis + 1 :], scores.shape[axis]
-    shape = result_shape(shape, **{"the other axes of logits": jax.ShapeDtypeStruct(batch, bool)})
-    draws = shape[: len(shape) - len(batch)]
-    _require_enough(n, shape if replace else draws, replace, "logits")
-    if (known := known_value(scores)) is not None and known.size:
-        with np.errstate(invalid="ignore"):
-            tops = known.max(axis)
-        require(lambda top: top > -np.inf, "logits need a value above -inf, and no NaN", top=tops)
-        if not replace:
-            _require_enough((known > -np.inf).sum(axis).min(), draws, replace, "logits above -inf")
-        levels = np.expand_dims(np.nan_to_num(tops.astype(float)), axis)
-        scores = _within_range(scores, lambda: known - levels)
+    axis = as_axis(axis, given.ndim)
+    batch = given.shape[:axis] + given.shape[axis + 1 :]
+    if shape is None:
+        shape = batch
+    else:
+        others = {"the other axes of logits": jax.ShapeDtypeStruct(batch, bool)}
+        shape = result_shape(shape, **others)
+    draws, rows = shape[: len(shape) - len(batch)], shape[len(shape) - len(batch) :]
+    require_enough(given.shape[axis], shape if replace else draws, replace, "logits")
+    truncation = as_truncation(Truncation(temperature, top_k, top_p, min_p), rows, axis)
+    is_scaled = truncation is not None and truncation.temperature is not None
+    scores = narrowed_logits(given, axis, ranks_all=not replace, is_scaled=is_scaled)
     out_sharding = sharding_of_gather(
         out_sharding, scores, lambda spec: (None,) * len(draws) + spec[:axis] + spec[axis + 1 :]
     )
     static = {"axis": axis, "shape": shape, "replace": bool(replace)}
-    return _categorical(key, scores, **static, out_sharding=out_sharding)
+    picks = _categorical(key, scores, truncation, **static, out_sharding=out_sharding)
+    if may_have_failed(picks):
+        check_logits(given, "logits", axis, () if replace else draws)
+        if not replace and (known := known_value(picks)) is not None:
+            kept = (known >= 0).reshape(-1, *rows).sum(0).min()
+            require_enough(kept, draws, replace, "logits that top_k, top_p and min_p keep")
+    return picks
 
 
 def choice(
@@ -86,97 +128,97 @@ def choice(
 ) -> jax.Array:
     """Entries of the array `a` along an axis or, for an integer, of `arange(a)`.
 
-    `p` holds weights, which need not sum to 1; a weight of 0 is never drawn. Without `p` and
-    `replace`, the result is the start of `permutation(key, a)`, at a cost that follows `shape`.
-    Traced weights that are invalid or too few give -1 for an integer `a`, and for an array what
-    `jnp.take` fills in: NaN, if it holds floats.
+    Without `p` and `replace`, the result is the start of `permutation(key, a)`, at a cost that
+    follows `shape` and not `a`.
+
+    Args:
+        key: One key.
+        a: The population: an array, or the number of indices to pick from.
+        shape: The shape of the picks.
+        replace: If false, no entry is picked twice.
+        p: One weight per entry. Weights need not sum to 1. A weight of 0 is never picked, nor is
+            one that rounding has made slightly negative.
+        axis: The axis of `a` to pick along.
+        mode: Accepted as in `jax.random`. Every mode gives the same picks.
+
+    Returns:
+        `a` with `shape` in place of its axis. Traced weights that are invalid or too few give -1
+        for an integer `a`, and for an array what `jnp.take` fills in: NaN, if it holds floats.
+
+    Examples:
+        >>> key = keyrng.key(0)
+        >>> keyrng.choice(key, 1000, (3,), replace=False).shape
+        (3,)
+        >>> picks = keyrng.choice(key, jnp.array([10, 20, 30]), (100,), p=jnp.array([2, 0, 1]))
+        >>> np.unique(picks).tolist()
+        [10, 30]
     """
     require_choice(mode, "mode", PRECISION_MODES)
     entries, n, axis = as_population(a, "a", axis)
-    shape = as_shape(shape)
-    _require_enough(n, shape, replace, "entries in a")
-    weights = None if p is None else _as_weights(p, n, shape, replace)
-    static = {"n": n, "shape": shape, "replace": bool(replace), "dtype": index_dtype(n, "a")}
-    return _choice(
-        key, entries, weights, axis=axis, **static, out_sharding=sharding_of_gather(None)
-    )
-
-
-def _require_enough(available: Any, shape: Shape, replace: bool, what: str) -> None:
-    draws = static_size(shape)
-    if not draws or jax.export.is_symbolic_dim(available):
-        return
-    if available == 0:
-        raise ValueError(f"there are no {what} to draw from")
-    if not replace and available < draws:
-        raise ValueError(
-            f"cannot make {draws} distinct draws from {available} {what}; "
-            "ask for a smaller shape, or pass replace=True"
+    shape, replace = as_shape(shape), bool(replace)
+    require_enough(n, shape, replace, "entries in a")
+    options: dict[str, Any] = {"axis": axis, "shape": shape, "replace": replace}
+    options |= {"dtype": index_dtype(n, "a"), "out_sharding": sharding_of_gather(None)}
+    if p is None:
+        extent = Extent.of(n, may_vary=replace or (entries is None and not is_traced(key)))
+        return _even_choice(
+            key, entries, extent, is_wide=(static_size((n,)) or 0) > 2**32, **options
         )
-
-
-def _as_weights(p: Parameter, n: int, shape: Shape, replace: bool) -> Numbers:
     weights = as_real(p, "p")
     if weights.shape != (n,):
         raise ValueError(
             f"p must have one weight per entry of a, shape {(n,)}; got {weights.shape}"
         )
-    if (known := known_value(weights)) is None or not known.size:
-        return weights
-    require(lambda p: (p >= 0) & (p < np.inf), "p must be finite and not negative", p=known)
-    _require_enough(np.count_nonzero(known), shape, replace, "positive weights in p")
-    return _within_range(weights, lambda: known / (known.max() or 1))
+    check_weights(weights, shape, replace)
+    scores, are_logits = narrowed_weights(weights, replace)
+    return _weighted_choice(key, entries, scores, are_logits=are_logits, **options)
 
 
-def _within_range(values: Numbers, relative_to_top: Callable[[], np.ndarray]) -> Numbers:
-    """64-bit host values are made relative to their largest before JAX may narrow them."""
-    if isinstance(values, np.ndarray) and values.dtype.itemsize == 8:
-        with np.errstate(over="ignore"):
-            return relative_to_top().astype(jax.dtypes.canonicalize_dtype(float))
-    return values
+def draw_by_weight(
+    source: Source, shape: Shape, scores: jax.Array, *scaling: jax.Array, are_logits: bool = True
+) -> jax.Array:
+    """Indices into the last axis of the scores, whose other axes broadcast to `shape`."""
+    words = source.draw(BITS, (*shape, 2), np.uint32)
+    operation = PICK_BY_LOGITS if are_logits else PICK_BY_WEIGHTS
+    return on_rows(operation, scores, words, *scaling)[..., 0]
 
 
-def _as_scores(values: jax.Array) -> jax.Array:
-    return lax.stop_gradient(values).astype(working_dtype(values.dtype))
+def _draw_distinct(
+    source: Source, shape: Shape, scores: jax.Array, *scaling: jax.Array, are_logits: bool = True
+) -> jax.Array:
+    """`draw_by_weight`, with distinct draws along the axes that the scores lack."""
+    leading = len(shape) - (scores.ndim - 1)
+    noise = draw_gumbel(source, (*shape[leading:], scores.shape[-1]), scores.dtype)
+    operation = DISTINCT_BY_LOGITS if are_logits else DISTINCT_BY_WEIGHTS
+    picks = on_rows(operation, scores, noise, *scaling, width=math.prod(shape[:leading]))
+    return jnp.moveaxis(picks, -1, 0).reshape(shape)
 
 
 @compiled
 def _categorical(
-    source: Source, logits: jax.Array, *, axis: int, shape: Shape, replace: bool
+    source: Source,
+    logits: jax.Array,
+    truncation: Truncation | None,
+    *,
+    axis: int,
+    shape: Shape,
+    replace: bool,
 ) -> jax.Array:
     dtype = jax.dtypes.canonicalize_dtype(int)
     if static_size(shape) == 0:
         return jnp.zeros(shape, dtype)
-    scores = jnp.moveaxis(_as_scores(logits), axis, -1)
-    if replace:
-        scores = lax.broadcast_to_rank(scores, len(shape) + 1)
-    top = scores.max(-1, keepdims=True)
-
-    def relative(scores: jax.Array) -> jax.Array:
-        # Logits of +inf share everything.
-        return jnp.where(scores == np.inf, 0, scores - top)
-
-    if replace:
-        return draw_weighted(source, shape, scores, lambda s: jnp.exp(relative(s))).astype(dtype)
-    return _distinct(source, shape, relative(scores)).astype(dtype)
-
-
-def _distinct(source: Source, shape: Shape, logits: jax.Array) -> jax.Array:
-    """The largest logits after adding Gumbel noise come in the order of successive draws."""
-    leading = len(shape) - (logits.ndim - 1)
-    noise = draw_gumbel(source, (*shape[leading:], logits.shape[-1]), logits.dtype)
-    best, indices = lax.top_k(logits + noise, math.prod(shape[:leading]))
-    is_valid = (best > -np.inf) & ~jnp.isnan(logits).any(-1, keepdims=True)
-    return jnp.moveaxis(jnp.where(is_valid, indices, -1), -1, 0).reshape(shape)
+    scores = jnp.moveaxis(as_scores(logits), axis, -1)
+    draw = draw_by_weight if replace else _draw_distinct
+    return draw(source, shape, scores, *scale_and_floor(scores, truncation)).astype(dtype)
 
 
 @compiled
-def _choice(
+def _even_choice(
     source: Source,
     entries: jax.Array | None,
-    p: jax.Array | None,
+    extent: Extent,
     *,
-    n: int,
+    is_wide: bool,
     axis: int,
     shape: Shape,
     replace: bool,
@@ -184,22 +226,31 @@ def _choice(
 ) -> jax.Array:
     if static_size(shape) == 0:
         indices = jnp.zeros(shape, dtype)
-    elif p is not None:
-        indices = _by_weight(source, shape, _as_scores(p), replace).astype(dtype)
     elif replace:
-        word = np.uint64 if (static_size((n,)) or 0) > 2**32 else np.uint32
-        last = jnp.asarray(word(n - 1) if isinstance(n, int) else n - 1).astype(word)
+        last = extent.last.astype(np.uint64 if is_wide else np.uint32)
         indices = draw_integers(source, shape, jnp.zeros_like(last), last).astype(dtype)
     else:
-        indices = first_entries(source, shape, n, dtype)
+        indices = first_entries(source, shape, extent, dtype)
+    return indices if entries is None else jnp.take(entries, indices, axis)
+
+
+@compiled
+def _weighted_choice(
+    source: Source,
+    entries: jax.Array | None,
+    scores: jax.Array,
+    *,
+    are_logits: bool,
+    axis: int,
+    shape: Shape,
+    replace: bool,
+    dtype: np.dtype,
+) -> jax.Array:
+    if static_size(shape) == 0:
+        indices = jnp.zeros(shape, dtype)
+    else:
+        draw = draw_by_weight if replace else _draw_distinct
+        indices = draw(source, shape, as_scores(scores), are_logits=are_logits).astype(dtype)
     if entries is None:
         return indices
-    return jnp.take(entries, indices if p is None else jnp.where(indices < 0, n, indices), axis)
-
-
-def _by_weight(source: Source, shape: Shape, p: jax.Array, replace: bool) -> jax.Array:
-    top = jnp.where(((p >= 0) & (p < np.inf)).all(), p.max(), np.nan)
-    if not replace:
-        return _distinct(source, shape, jnp.log(p) - jnp.log(top))
-    scores = lax.broadcast_to_rank(p, len(shape) + 1)
-    return draw_weighted(source, shape, scores, lambda weight: divide_by_shared(weight, top))
+    return jnp.take(entries, jnp.where(indices < 0, scores.shape[0], indices), axis)

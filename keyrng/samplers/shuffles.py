@@ -1,5 +1,6 @@
 """Random orders, which need no sort: any position's entry can be computed alone."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -37,7 +38,24 @@ def permutation(
 ) -> jax.Array:
     """The array `x` shuffled along an axis or, for an integer, `arange(x)` shuffled.
 
-    With `independent`, each line along the axis gets an order of its own.
+    The order comes from a keyed bijection and needs no sort, so it takes linear time.
+
+    Args:
+        key: One key.
+        x: The array to shuffle, or the number of indices.
+        axis: The axis to shuffle along.
+        independent: If true, each line along the axis gets an order of its own.
+        out_sharding: The result's sharding.
+
+    Returns:
+        An array of the shape and dtype of `x` or, for an integer, indices of the default integer
+        dtype.
+
+    Examples:
+        >>> keyrng.permutation(keyrng.key(0), 5).tolist()
+        [3, 4, 0, 1, 2]
+        >>> keyrng.permutation(keyrng.key(0), jnp.array([0, 10, 20, 30, 40])).tolist()
+        [30, 40, 0, 10, 20]
     """
     entries, n, axis = as_population(x, "x", axis)
     out_sharding = sharding_of_gather(out_sharding, entries)
@@ -50,8 +68,23 @@ def permutation(
 def permuted_index(key: jax.Array, index: Parameter, n: Any) -> jax.Array:
     """`permutation(key, n)[index]`, in time and memory that follow `index` and not `n`.
 
-    `n` may be up to 2**32, or 2**62 in 64-bit mode. Where a traced index lies outside [0, n), the
-    result has all bits set, which is -1 in a signed dtype.
+    Use it to read a batch of an epoch's order without storing the order.
+
+    Args:
+        key: One key, which fixes the order.
+        index: Positions in the order, each in [0, n).
+        n: The length of the order: up to 2**32, or 2**62 in 64-bit mode. It may be traced.
+
+    Returns:
+        The entries, in the shape of `index`. Where a traced index lies outside [0, n), the result
+        has all bits set, which is -1 in a signed dtype.
+
+    Examples:
+        >>> key = keyrng.key(0)
+        >>> keyrng.permuted_index(key, [0, 1, 2], 5).tolist()
+        [3, 4, 0]
+        >>> keyrng.permuted_index(key, jnp.arange(256, 288), 10**9).shape
+        (32,)
     """
     positions = as_real(index, "index")
     if not jnp.issubdtype(positions.dtype, np.integer) and positions.size:
@@ -66,9 +99,11 @@ def permuted_index(key: jax.Array, index: Parameter, n: Any) -> jax.Array:
         end = np.iinfo(dtype).max
     require(lambda i: (i >= 0) & (i < end), f"index must lie in [0, {end})", index=positions)
     positions = positions if is_traced(positions) else positions.astype(dtype)
-    static_n, traced_n = (size, None) if isinstance(size, int) else (None, size)
     sharding = sharding_of_gather(None, positions)
-    return _entries(key, positions, traced_n, n=static_n, dtype=dtype, out_sharding=sharding)
+    if not isinstance(size, int):
+        return _entries_of_traced_size(key, positions, size, dtype=dtype, out_sharding=sharding)
+    extent = Extent.of(size, may_vary=not is_traced(key))
+    return _entries(key, positions, extent, dtype=dtype, out_sharding=sharding)
 
 
 def as_population(value: Any, name: str, axis: Any) -> tuple[Any, int, int]:
@@ -103,19 +138,36 @@ def index_dtype(n: int, name: str) -> np.dtype:
     return np.dtype(np.uint32) if dtype == np.int32 and size > 2**31 else dtype
 
 
-def first_entries(source: Source, shape: Shape, n: int, dtype: np.dtype) -> jax.Array:
-    """As many entries of the order of [0, n) as fill the shape."""
-    if isinstance(n, int) and n >= SMALLEST_DOMAIN:
-        return _images(source.part(0), shape, _last(n), dtype)
-    positions = flat_index(shape, row_major_strides(shape), 2**32)[1]
-    return _entries_at(source, positions, n, dtype)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Extent:
+    """The length n of an order. It is a pytree, so that one compilation serves many lengths."""
 
-
-def _last(n: Any) -> Any:
+    last: Any
     """n - 1, in the narrowest unsigned dtype that is sure to hold it."""
-    if isinstance(n, int):
-        return np.array(max(n, 1) - 1, np.uint32 if n <= 2**32 else np.uint64)
-    return jnp.asarray(n).astype(np.uint64 if jax.enable_x64.value else np.uint32) - 1
+    may_be_long: bool = field(metadata={"static": True})
+    """Whether n may be large enough for the Feistel network."""
+    most_if_short: int = field(metadata={"static": True})
+    """The largest smaller n that is possible, or 0 if none is."""
+
+    @staticmethod
+    def of(n: Any, may_vary: bool = False) -> "Extent":
+        """With `may_vary`, short orders share one compilation too, and take a little longer."""
+        if not isinstance(n, int):
+            word = np.uint64 if jax.enable_x64.value else np.uint32
+            return Extent(jnp.asarray(n).astype(word) - 1, True, SMALLEST_DOMAIN - 1)
+        last = np.array(max(n, 1) - 1, np.uint32 if n <= 2**32 else np.uint64)
+        if n >= SMALLEST_DOMAIN:
+            return Extent(last, True, 0)
+        return Extent(last, False, SMALLEST_DOMAIN - 1 if may_vary else max(n, 1))
+
+
+def first_entries(source: Source, shape: Shape, extent: Extent, dtype: np.dtype) -> jax.Array:
+    """As many entries of an order as fill the shape."""
+    if not extent.most_if_short:
+        return _images(source.part(0), shape, extent.last, dtype)
+    positions = flat_index(shape, row_major_strides(shape), 2**32)[1]
+    return _entries_at(source, positions, extent, dtype)
 
 
 def _capped(last: Any) -> Any:
@@ -129,53 +181,62 @@ def _images(source: Source, shape: Shape, last: Any, dtype: np.dtype) -> jax.Arr
     return source.draw(PERMUTED, shape, drawn, last, low_bits).astype(dtype)
 
 
-def _ranks(source: Source, positions: jax.Array, n: Any) -> jax.Array:
+def _ranks(source: Source, positions: jax.Array, extent: Extent) -> jax.Array:
     """A short order is exact: an entry is the rank of its position's word among n random words."""
-    count = n if isinstance(n, int) else SMALLEST_DOMAIN - 1
-    words = source.draw(BITS, (max(count, 1),), np.uint32)
+    words = source.draw(BITS, (extent.most_if_short,), np.uint32)
     own = words.at[positions].get(mode="clip")
     rank = jnp.zeros(positions.shape, np.uint32)
     # Unrolled, since XLA would store all n * n comparisons of a reduction.
-    for other in range(count):
+    for other in range(extent.most_if_short):
         is_before = jnp.where(other < positions, words[other] <= own, words[other] < own)
-        rank += (is_before & (other <= _last(n))).astype(np.uint32)
+        rank += (is_before & (other <= extent.last)).astype(np.uint32)
     return rank
 
 
-def _entries_at(source: Source, positions: jax.Array, n: Any, dtype: np.dtype) -> jax.Array:
+def _entries_at(source: Source, positions: jax.Array, extent: Extent, dtype: np.dtype) -> jax.Array:
     """The order's entries at unsigned positions below n."""
-    if isinstance(n, int) and n < SMALLEST_DOMAIN:
-        return _ranks(source, positions, n).astype(dtype)
+    if not extent.may_be_long:
+        return _ranks(source, positions, extent).astype(dtype)
     high = (positions >> 32) if positions.dtype == np.uint64 else jnp.zeros_like(positions)
     starts = jnp.stack([high, positions], axis=-1).astype(np.uint32)
     words = lax.broadcast_to_rank(source.part(0).words, starts.ndim)
-    images = _images(Source(source.generator, words, starts), (), _last(n), dtype)
-    if isinstance(n, int):
+    images = _images(Source(source.generator, words, starts), (), extent.last, dtype)
+    if not extent.most_if_short:
         return images
-    is_short = _last(n) < SMALLEST_DOMAIN - 1
-    return jnp.where(is_short, _ranks(source, positions, n).astype(dtype), images)
+    is_short = extent.last < SMALLEST_DOMAIN - 1
+    return jnp.where(is_short, _ranks(source, positions, extent).astype(dtype), images)
+
+
+def _checked_entries(
+    source: Source, index: jax.Array, extent: Extent, *, dtype: np.dtype
+) -> jax.Array:
+    positions = index.astype(np.uint64 if dtype.itemsize == 8 else np.uint32)
+    last = extent.last.astype(positions.dtype)
+    is_valid = (index >= 0) & (positions <= last) & (last == _capped(last))
+    return jnp.where(is_valid, _entries_at(source, positions, extent, dtype), ~dtype.type(0))
+
+
+_entries = compiled(_checked_entries)
 
 
 @compiled
-def _entries(
-    source: Source, index: jax.Array, traced_n: Any, *, n: int | None, dtype: np.dtype
+def _entries_of_traced_size(
+    source: Source, index: jax.Array, n: jax.Array, *, dtype: np.dtype
 ) -> jax.Array:
-    size = traced_n if n is None else n
-    positions = index.astype(np.uint64 if dtype.itemsize == 8 else np.uint32)
-    last = _last(size).astype(positions.dtype)
-    is_valid = (index >= 0) & (positions <= last) & (size > 0) & (last == _capped(last))
-    return jnp.where(is_valid, _entries_at(source, positions, size, dtype), ~dtype.type(0))
+    entries = _checked_entries(source, index, Extent.of(n), dtype=dtype)
+    return jnp.where(n > 0, entries, ~dtype.type(0))
 
 
 @compiled
 def _order(source: Source, *, n: int, dtype: np.dtype) -> jax.Array:
-    return first_entries(source, (n,), n, dtype)
+    return first_entries(source, (n,), Extent.of(n), dtype)
 
 
 @compiled
 def _shuffled(source: Source, x: jax.Array, *, axis: int) -> jax.Array:
     n = x.shape[axis]
-    return jnp.take(x, first_entries(source, (n,), n, index_dtype(n, "x")), axis, mode="clip")
+    order = first_entries(source, (n,), Extent.of(n), index_dtype(n, "x"))
+    return jnp.take(x, order, axis, mode="clip")
 
 
 @compiled
@@ -184,7 +245,7 @@ def _shuffled_lines(source: Source, x: jax.Array, *, axis: int) -> jax.Array:
     *batch, n = lines.shape
 
     def order(line: jax.Array) -> jax.Array:
-        return first_entries(source.part(line), (n,), n, index_dtype(n, "x"))
+        return first_entries(source.part(line), (n,), Extent.of(n), index_dtype(n, "x"))
 
     numbers = flat_index(tuple(batch), row_major_strides(tuple(batch)), 2**32)[1]
     orders = jnp.vectorize(order, signature="()->(n)")(numbers)

@@ -1,0 +1,148 @@
+// The XLA FFI handler for the kernels that work on rows of scores. cpu/picks/job.h lists their
+// operands. All buffers share their leading axes, and have one further axis.
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <thread>
+
+#include "call/export.h"
+#include "cpu/host/huge_pages.h"
+#include "cpu/host/isa.h"
+#include "cpu/host/threads.h"
+#include "cpu/picks/job.h"
+
+namespace keyrng {
+
+namespace {
+
+class PoolThreads final : public Threads {
+ public:
+  explicit PoolThreads(ffi::ThreadPool& pool) : pool_(pool) {}
+
+  void share(int64_t tasks, int64_t work, Run run, const void* context) override {
+    if (tasks == 1 || work < kLeastSharedWork) return run(context, 0, tasks);
+    std::atomic<int64_t> done{0};
+    share_among_threads(pool_, tasks, work, [=, &done](int64_t first, int64_t end) {
+      run(context, first, end);
+      done += end - first;
+    });
+    // This thread took every task that no other had begun, so the wait is short and cannot
+    // deadlock.
+    while (done < tasks) std::this_thread::yield();
+  }
+
+  void report_out_of_memory() override { is_out_of_memory = true; }
+
+  std::atomic<bool> is_out_of_memory{false};
+
+ private:
+  // Small jobs skip even the making of a future.
+  static constexpr int64_t kLeastSharedWork = 1 << 16;
+  ffi::ThreadPool& pool_;
+};
+
+std::optional<ScoreType> score_type(ffi::DataType dtype) {
+  switch (dtype) {
+    case ffi::F16: return ScoreType::kFloat16;
+    case ffi::BF16: return ScoreType::kBFloat16;
+    case ffi::F32: return ScoreType::kFloat32;
+    case ffi::F64: return ScoreType::kFloat64;
+    default: return std::nullopt;
+  }
+}
+
+int64_t row_length(const ffi::AnyBuffer& buffer) {
+  return buffer.dimensions().size() ? buffer.dimensions().back() : 0;
+}
+
+struct RowType {
+  ffi::DataType dtype;
+  int64_t length;
+
+  bool describes(const ffi::AnyBuffer& buffer, int64_t rows) const {
+    return buffer.element_type() == dtype && row_length(buffer) == length &&
+           int64_t(buffer.element_count()) == rows * length;
+  }
+};
+
+// Completes the job, if the buffers are those of the named operation.
+bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBuffer& output,
+            RowJob& job) {
+  const auto accepts = [&](RowOperation operation, std::initializer_list<RowType> types,
+                           RowType result) {
+    if (operands.size() != types.size() || !result.describes(output, job.rows)) return false;
+    for (size_t i = 0; i < types.size(); ++i) {
+      const auto operand = operands.get<ffi::AnyBuffer>(i);
+      if (!operand || !types.begin()[i].describes(*operand, job.rows)) return false;
+      job.operands[i] = operand->untyped_data();
+    }
+    job.operation = operation;
+    job.first_operand_length = types.begin()->length;
+    return true;
+  };
+  const int64_t count = job.output_length;
+  const RowType real{job.type == ScoreType::kFloat64 ? ffi::F64 : ffi::F32, 1};
+  const RowType two_words_each{ffi::U32, 2 * count}, indices{ffi::S32, count};
+  if (name == "pick_by_logits") {
+    return accepts(RowOperation::kPickByLogits, {two_words_each}, indices) ||
+           accepts(RowOperation::kPickByLogits, {two_words_each, real, real}, indices);
+  }
+  if (name == "pick_by_weights") {
+    return accepts(RowOperation::kPickByWeights, {two_words_each}, indices);
+  }
+  if (name == "cutoff")
+    return accepts(RowOperation::kCutoff, {real, {ffi::S32, 1}, real, real}, real);
+  return name == "resample" && count <= INT32_MAX &&
+         (accepts(RowOperation::kResample, {{ffi::U32, 1}}, indices) ||
+          accepts(RowOperation::kResample, {{ffi::U32, count}}, indices));
+}
+
+ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs operands,
+                ffi::Result<ffi::AnyBuffer> output, std::string_view operation) {
+  if (output->element_count() == 0) return ffi::Error::Success();
+  const std::optional<ScoreType> type = score_type(scores.element_type());
+  const int64_t length = row_length(scores);
+  if (!type || length < 1 || length > INT32_MAX) {
+    return ffi::Error::InvalidArgument("keyrng: scores must be rows of 1 to 2^31 - 1 floats");
+  }
+  PoolThreads threads(pool);
+  RowJob job{};
+  job.type = *type;
+  job.scores = scores.untyped_data();
+  job.rows = scores.element_count() / length;
+  job.length = length;
+  job.output = output->untyped_data();
+  job.output_length = row_length(*output);
+  job.threads = &threads;
+  if (!decode(operation, operands, *output, job)) {
+    return ffi::Error::InvalidArgument("keyrng: these buffers do not suit the operation " +
+                                       std::string(operation));
+  }
+
+  ask_for_huge_pages(job.output, output->size_bytes());
+  switch (job.operation) {
+    case RowOperation::kPickByLogits:
+    case RowOperation::kPickByWeights: KEYRNG_FOR_SELECTED_ISA(pick_from_rows(job)); break;
+    case RowOperation::kCutoff: KEYRNG_FOR_SELECTED_ISA(find_cutoffs(job)); break;
+    case RowOperation::kResample: KEYRNG_FOR_SELECTED_ISA(resample_rows(job)); break;
+  }
+  if (!threads.is_out_of_memory) return ffi::Error::Success();
+  return ffi::Error(ffi::ErrorCode::kResourceExhausted,
+                    "keyrng: out of memory for a row of scores");
+}
+
+}  // namespace
+
+KEYRNG_EXPORT XLA_FFI_Error* keyrng_pick(XLA_FFI_CallFrame* frame) {
+  static auto* handler = ffi::Ffi::Bind()
+                             .Ctx<ffi::ThreadPool>()
+                             .Arg<ffi::AnyBuffer>()
+                             .RemainingArgs()
+                             .Ret<ffi::AnyBuffer>()
+                             .Attr<std::string_view>("operation")
+                             .To(pick)
+                             .release();
+  return handler->Call(frame);
+}
+
+}  // namespace keyrng

@@ -1,0 +1,87 @@
+// How logits and weights become the leaves of a tree of sums. Twin of keyrng/rows/weighing.py.
+//
+// Each lane may belong to another row. A weighing is built from `extreme`, which reduces the rows
+// by the operation that it is given, and from the rows' scales and floors.
+#pragma once
+
+#include "cpu/picks/scores.h"
+
+namespace keyrng::KEYRNG_TARGET::picks {
+
+template <class S>
+struct ByLogits {
+  using T = RealFor<S>;
+  using V = Vector<T>;
+
+  template <class Extreme>
+  KEYRNG_INLINE ByLogits(Extreme extreme, V scales, V floors)
+      : top(extreme(LargerLogit{})), scale(scales), scaled_top(top * scale), floor(floors) {
+    // Where the largest logit is infinite once it is scaled, only its equals have any weight.
+    floor = absolute(scaled_top) == kInfinity<T> ? greater(top, floor) : floor;
+    is_usable = (top > -kInfinity<T>)&(scale > 0) & (floors <= top);
+  }
+
+  KEYRNG_INLINE V operator()(V logits) const {
+    return logits < floor ? V{} : relative_weight(logits * scale - scaled_top);
+  }
+
+  KEYRNG_INLINE MaskOf<V> is_valid(V /*total*/) const { return is_usable; }
+  KEYRNG_INLINE MaskOf<V> is_greedy() const { return scale == kInfinity<T>; }
+
+  V top, scale, scaled_top, floor;
+  MaskOf<V> is_usable;
+};
+
+// Weights are compared as integers, since XLA's threads read subnormal floats as 0. The largest
+// signed one is the largest weight, and the largest unsigned one is the most negative, if any is.
+template <class Integer>
+struct LargerBits {
+  template <class V>
+  KEYRNG_INLINE V operator()(V a, V b) const {
+    return V(greater(view<Integer>(a), view<Integer>(b)));
+  }
+};
+
+template <class S>
+struct ByWeights {
+  using T = RealFor<S>;
+  using V = Vector<T>;
+  using Signed = typename Format<T>::Signed;
+
+  // The share of the total by which rounding may have made a weight negative.
+  static constexpr T kRounding = std::is_same_v<S, BFloat16>  ? 0x1p-6
+                                 : std::is_same_v<S, Float16> ? 0x1p-9
+                                                              : 0x1p-19;
+
+  template <class Extreme>
+  KEYRNG_INLINE ByWeights(Extreme extreme, V /*scales*/, V /*floors*/)
+      : top(extreme(LargerBits<Signed>{})) {
+    const V least = extreme(LargerBits<std::make_unsigned_t<Signed>>{});
+    is_tiny = top < T(0x1p-64);
+    factor = is_tiny ? splat<V>(T(0x1p64)) : top > T(0x1p64) ? splat<V>(T(0x1p-64)) : T(1);
+    reciprocal = T(1) / rescaled(top);
+    deficit = view<Signed>(least) < 0 ? rescaled(absolute(least)) * reciprocal : V{};
+  }
+
+  KEYRNG_INLINE V operator()(V weights) const {
+    return view<Signed>(weights) > 0 ? rescaled(weights) * reciprocal : V{};
+  }
+
+  KEYRNG_INLINE MaskOf<V> is_valid(V total) const {
+    return (view<Signed>(top) > 0) &
+           (top < kInfinity<T>)&(deficit <= lesser(total * kRounding, splat<V>(T(0.25))));
+  }
+  KEYRNG_INLINE MaskOf<V> is_greedy() const { return MaskOf<V>{}; }
+
+  // An exact product with the power of two that brings the row into the range of normal floats.
+  KEYRNG_INLINE V rescaled(V weights) const {
+    constexpr T kLifted = Format<T>::kSmallest * T(0x1p64);
+    const V subnormal = V(view<Signed>(weights) | view<Signed>(kLifted)) - kLifted;
+    return (is_tiny & (weights < Format<T>::kSmallest)) ? subnormal : weights * factor;
+  }
+
+  V top, factor, reciprocal, deficit;
+  MaskOf<V> is_tiny;
+};
+
+}  // namespace keyrng::KEYRNG_TARGET::picks

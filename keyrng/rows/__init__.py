@@ -1,0 +1,1 @@
+"""Operations on rows of logits or weights. Their jnp forms here are the definitions."""
