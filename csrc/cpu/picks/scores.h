@@ -23,9 +23,6 @@ template <class T>
 constexpr T kInfinity = T(__builtin_inf());
 
 template <class V>
-using MaskOf = decltype(V{} < V{});
-
-template <class V>
 KEYRNG_INLINE V lesser(V a, V b) {
   return a < b ? a : b;
 }
