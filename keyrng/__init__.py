@@ -60,6 +60,7 @@ from keyrng.samplers.inversion import (
     weibull_min,
 )
 from keyrng.samplers.quasirandom import sobol
+from keyrng.samplers.resampling import resample
 from keyrng.samplers.rounding import stochastic_round
 from keyrng.samplers.shuffles import permutation, permuted_index
 from keyrng.samplers.truncated import truncated_normal
@@ -113,6 +114,7 @@ __all__ = [
     "randint",
     "random_gamma_p",
     "rayleigh",
+    "resample",
     "sobol",
     "split",
     "split_like",
