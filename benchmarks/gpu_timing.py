@@ -1,7 +1,9 @@
 """The kernels on JAX's default device beside their peers. gpu.py builds them and runs this."""
 
 import functools
-import importlib.util
+import re
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,25 +15,12 @@ from harness import Case, Work
 
 import keyrng
 from keyrng.backends.library import library_path
+from keyrng.cli.timing import DRAWS, KEEP, SLOW_IN_JAX
 
 # Calls are queued this many at a time, so that launching one overlaps running the last.
 CALLS = 10
 JAX_KEYS = {"jax ThreeFry": "threefry2x32", "jax Philox": "philox4x32", "jax rbg": "rbg"}
-KEEP = 0.9
-
-
-def dropout(lib: Any, key: jax.Array, x: jax.Array) -> jax.Array:
-    return jnp.where(lib.bernoulli(key, KEEP, x.shape), x / KEEP, 0)
-
-
-# Each takes keyrng or jax.random, a key, and an array whose shape the result has.
-DRAWS: dict[str, Callable[..., jax.Array]] = {
-    "uniform": lambda lib, key, x: lib.uniform(key, x.shape),
-    "normal": lambda lib, key, x: lib.normal(key, x.shape),
-    "bits": lambda lib, key, x: lib.bits(key, x.shape),
-    "bernoulli": lambda lib, key, x: lib.bernoulli(key, KEEP, x.shape),
-    "dropout": dropout,
-}
+GENERATORS = {"Philox": "philox", "ThreeFry": "threefry2x32"}
 PHILOX_TARGETS = {
     "uniform": {"fill": 0.9, "cuRAND": 1, "PyTorch": 1},
     "normal": {"fill": 0.75, "cuRAND": 1, "PyTorch": 1},
@@ -62,8 +51,6 @@ def in_jax(function: Callable[..., Any], *arguments: Any, backend: str = "jnp") 
 
 def curand_draws(size: int) -> dict[str, Work]:
     """cuRAND's Philox, called directly: CuPy's own samplers add a second pass over the values."""
-    if not importlib.util.find_spec("cupy"):
-        return {}
     import cupy
     from cupy_backends.cuda.libs import curand
 
@@ -78,12 +65,8 @@ def curand_draws(size: int) -> dict[str, Work]:
 
 
 def torch_draws(size: int) -> dict[str, Work]:
-    if not importlib.util.find_spec("torch"):
-        return {}
     import torch
 
-    if not torch.cuda.is_available():
-        return {}
     x = torch.ones(size, device="cuda")
     launches = {
         "uniform": lambda: torch.rand(size, device="cuda"),
@@ -91,6 +74,19 @@ def torch_draws(size: int) -> dict[str, Work]:
         "dropout": lambda: torch.nn.functional.dropout(x, 1 - KEEP),
     }
     return {name: queued(f, lambda _: torch.cuda.synchronize()) for name, f in launches.items()}
+
+
+def outsiders_present(size: int) -> dict[str, dict[str, Work]]:
+    """The draws of the peers outside JAX. One that is absent or broken must not cost the run."""
+    outsiders = {}
+    for peer, make in {"cuRAND": curand_draws, "PyTorch": torch_draws}.items():
+        try:
+            draws = make(size)
+            draws["uniform"]()
+            outsiders[peer] = draws
+        except Exception as error:
+            print(f"{peer} is left out, so its targets are not checked: {error!r}")
+    return outsiders
 
 
 def case(name: str, draw: Callable[..., Any], impl: str, keys: int, x: jax.Array) -> Case:
@@ -109,28 +105,47 @@ def case(name: str, draw: Callable[..., Any], impl: str, keys: int, x: jax.Array
 
 
 def cases(size: int, outsiders: dict[str, dict[str, Work]]) -> Iterator[Case]:
+    """The rows with targets come first, in case time runs out."""
     x = jnp.ones(size)
     fill = in_jax(lambda value: jnp.full(size, value), jnp.ones(()))
-    for generator, impl in (("Philox", "philox"), ("ThreeFry", "threefry2x32")):
-        for name, draw in DRAWS.items():
-            row = case(f"{generator} {name}", draw, impl, 1, x)
-            row.peers |= {peer: own[name] for peer, own in outsiders.items() if name in own}
-            if name in ("uniform", "normal", "bits"):
-                row.peers["fill"] = fill
-                is_philox = impl == "philox"
-                row.targets = PHILOX_TARGETS.get(name, {}) if is_philox else {"jax ThreeFry": 1}
-            yield row
+
+    def single_key(generator: str, name: str) -> Case:
+        row = case(f"{generator} {name}", DRAWS[name], GENERATORS[generator], 1, x)
+        row.peers |= {peer: own[name] for peer, own in outsiders.items() if name in own}
+        if name in ("uniform", "normal", "bits"):
+            row.peers["fill"] = fill
+            is_philox = generator == "Philox"
+            row.targets = PHILOX_TARGETS.get(name, {}) if is_philox else {"jax ThreeFry": 1}
+        return row
+
+    for generator in GENERATORS:
+        yield from (single_key(generator, name) for name in ("uniform", "normal"))
+    for name in SLOW_IN_JAX:
+        title = f"ThreeFry {name} of 2^{(size // 64).bit_length() - 1}"
+        row = case(title, DRAWS[name], "threefry2x32", 1, x[: size // 64])
+        row.peers = {peer: row.peers[peer] for peer in ("keyrng jnp", "jax ThreeFry")}
+        row.targets = {"jax ThreeFry": 10}
+        yield row
+    for name in "dropout", "bits", "bernoulli":
+        yield from (single_key(generator, name) for generator in GENERATORS)
+    for generator, impl in GENERATORS.items():
         name, keys = f"{generator} uniform, 64 for each key", size // 64
         row = case(name, DRAWS["uniform"], impl, keys, x.reshape(keys, 64))
         row.peers["fill"] = fill
         yield row
-        yield case(
-            f"{generator} split into 2^{(size // 16).bit_length() - 1}",
-            lambda lib, key, _: lib.split(key, size // 16),
-            impl,
-            1,
-            x,
-        )
+        name = f"{generator} split into 2^{(size // 16).bit_length() - 1}"
+        yield case(name, lambda lib, key, _: lib.split(key, size // 16), impl, 1, x)
+
+
+def results(rows: Iterator[Case], only: str, failures: list[str]) -> Iterator[harness.Result]:
+    """Measure the matching rows. One that fails is noted, and the rest still run."""
+    for row in rows:
+        if re.search(only, row.name):
+            try:
+                yield harness.measure(row, rounds=3, budget=0.02)
+            except Exception:
+                traceback.print_exc()
+                failures.append(row.name)
 
 
 def main() -> None:
@@ -144,16 +159,16 @@ def main() -> None:
     print(
         f"{device.device_kind}, JAX {jax.__version__}, {library_path('cuda' if on_gpu else 'cpu')}"
     )
-    makers = {"cuRAND": curand_draws, "PyTorch": torch_draws}
-    outsiders = {peer: make(size) if on_gpu else {} for peer, make in makers.items()}
-    for peer in (peer for peer, draws in outsiders.items() if not draws):
-        print(f"{peer} is absent, so its targets are not checked.")
+    outsiders = outsiders_present(size) if on_gpu else {}
     print(f"Time per call of the kernel for 2^{options.log_size} values, and each peer's time as a")
     print("multiple of it (and the target). For the fill, that is the share of its bandwidth.\n")
-    results = harness.measure_matching(cases(size, outsiders), options.only)
-    measured = harness.print_table(results, ["keyrng jnp", *JAX_KEYS, *outsiders, "fill"])
+    failures: list[str] = []
+    rows = results(cases(size, outsiders), options.only, failures)
+    measured = harness.print_table(rows, ["keyrng jnp", *JAX_KEYS, *outsiders, "fill"])
     if options.plot:
         harness.plot(measured, "jax ThreeFry", options.plot)
+    if failures:
+        sys.exit(f"These rows failed: {', '.join(failures)}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import argparse
 
-from keyrng.cli import run, stream
+from keyrng.cli import check, run, stream
 from keyrng.cli.report import report
 
 
@@ -14,7 +14,7 @@ def main() -> None:
     )
     parser.set_defaults(run=lambda options: report())
     commands = parser.add_subparsers(title="commands")
-    for command in run, stream:
+    for command in run, check, stream:
         command.add_command(commands)
     options = parser.parse_args()
     options.run(options)
