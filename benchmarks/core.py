@@ -86,6 +86,23 @@ def on_jnp(work: Work) -> Any:
         return work()
 
 
+def eager_calls(key: jax.Array) -> dict[str, Callable[[Any], jax.Array]]:
+    """Calls whose arguments need checks or conversions."""
+    step, few = jnp.int32(3), jnp.arange(1, 5)
+    chances, many = jnp.full(4, 0.3), jnp.linspace(1, 2, 10**6)
+    return {
+        "key": lambda lib: lib.key(3),
+        "fold_in": lambda lib: lib.fold_in(key, 3),
+        "fold_in, JAX integer": lambda lib: lib.fold_in(key, step),
+        "uniform, number bounds": lambda lib: lib.uniform(key, (4,), None, -1.0, 1.0),
+        "uniform, array bound": lambda lib: lib.uniform(key, (4,), None, 0.0, chances),
+        "uniform, 10^6 bounds": lambda lib: lib.uniform(key, (10**6,), None, many, many),
+        "bernoulli, array p": lambda lib: lib.bernoulli(key, chances),
+        "bernoulli, high": lambda lib: lib.bernoulli(key, 0.3, (4,), "high"),
+        "randint, array bound": lambda lib: lib.randint(key, (4,), 0, few),
+    }
+
+
 def cases() -> Iterator[Case]:
     yield from (bulk("ThreeFry", sampler, SIZE, 8) for sampler in DRAWS)
     yield from (bulk("Philox", sampler, SIZE, 7) for sampler in ("uniform", "normal"))
@@ -113,6 +130,10 @@ def cases() -> Iterator[Case]:
             lambda lib, draw=draw: lambda: draw(lib, key, 4).block_until_ready(),
             1,
             1,
+        )
+    for name, call in eager_calls(key).items():
+        yield versus(
+            f"eager {name}", lambda lib, call=call: lambda: call(lib).block_until_ready(), 1, 1
         )
     for sampler, target in (("bits", 4), ("normal", 2)):
         case = bulk("ThreeFry", sampler, SIZE, target)

@@ -16,12 +16,40 @@ from keyrng.source import Source
 
 
 def threefry2x32(key_words: Parameter, counter_words: Parameter, rounds: int = 20) -> jax.Array:
-    """ThreeFry2x32 of `uint32[..., 2]` keys and counters, which broadcast; 0 to 32 rounds."""
+    """The ThreeFry2x32 block function (Salmon, Moraes, Dror and Shaw, 2011).
+
+    Args:
+        key_words: Keys, as `uint32[..., 2]`.
+        counter_words: Counters, as `uint32[..., 2]`. Their leading axes broadcast with the keys'.
+        rounds: From 0 to 32.
+
+    Returns:
+        The blocks, as `uint32[..., 2]`.
+
+    Examples:
+        >>> block = keyrng.threefry2x32([0, 42], [0, 7])
+        >>> block.tolist() == keyrng.fold_in(keyrng.PRNGKey(42), 7).tolist()
+        True
+    """
     return _threefry(*_checked(key_words, counter_words, 2, rounds, most_rounds=32))
 
 
 def philox4x32(key_words: Parameter, counter_words: Parameter, rounds: int = 10) -> jax.Array:
-    """Philox4x32 of `uint32[..., 2]` keys and `uint32[..., 4]` counters; 0 to 16 rounds."""
+    """The Philox4x32 block function (Salmon, Moraes, Dror and Shaw, 2011).
+
+    Args:
+        key_words: Keys, as `uint32[..., 2]`.
+        counter_words: Counters, as `uint32[..., 4]`. Their leading axes broadcast with the keys'.
+        rounds: From 0 to 16.
+
+    Returns:
+        The blocks, as `uint32[..., 4]`.
+
+    Examples:
+        >>> block = keyrng.philox4x32([42, 0], [0, 0, 0, 0])
+        >>> block.tolist() == keyrng.bits(keyrng.key(42, "philox"), 4, "uint32").tolist()
+        True
+    """
     return _philox(*_checked(key_words, counter_words, 4, rounds, most_rounds=16))
 
 

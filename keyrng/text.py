@@ -28,8 +28,18 @@ def _checksum(fields: str) -> str:
 def to_string(key: jax.Array) -> str:
     """A key or key array as one line of ASCII, with its generator, its shape and a checksum.
 
-    `from_string` is the inverse, in every later release. A raw `uint32[2]` key comes back as the
-    typed ThreeFry key that gives the same numbers.
+    `from_string` is the inverse, in every later release.
+
+    Args:
+        key: A key or an array of keys, outside `jit`. A raw key comes back as the typed key that
+            gives the same numbers.
+
+    Returns:
+        The text.
+
+    Examples:
+        >>> keyrng.to_string(keyrng.key(42))
+        'keyrng1.threefry2x32.000000000000002a.3b435978'
     """
     held = key_data(key)
     if is_traced(held) or not held.is_fully_addressable:
@@ -50,9 +60,18 @@ def to_string(key: jax.Array) -> str:
 
 
 def from_string(text: str) -> jax.Array:
-    """The typed key or key array that `to_string` wrote. White space around the text is ignored.
+    """The keys that `to_string` wrote. Text that was cut or changed raises `ValueError`.
 
-    Text that was cut or changed raises `ValueError`.
+    Args:
+        text: What `to_string` gave. White space around it is ignored.
+
+    Returns:
+        A typed key or key array.
+
+    Examples:
+        >>> key = keyrng.from_string("keyrng1.threefry2x32.000000000000002a.3b435978")
+        >>> bool(key == keyrng.key(42))
+        True
     """
     if not isinstance(text, str):
         raise TypeError(f"text must be a str from keyrng.to_string, got a {type(text).__name__}")

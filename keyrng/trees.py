@@ -29,8 +29,22 @@ def split_like(key: jax.Array, tree: Any, *, is_leaf: Callable[[Any], bool] | No
     """A tree of the same structure, with a new, independent key at each leaf.
 
     A leaf's key depends only on `key` and on the leaf's path, so adding or removing other leaves
-    does not change it, and no `split` or `fold_in` gives it. `is_leaf` is as in `jax.tree.map`.
-    Dict keys may be strings, bytes, integers, floats, None, or tuples of these.
+    does not change it, and no `split` or `fold_in` gives it.
+
+    Args:
+        key: A key, which should not be used again.
+        tree: Any pytree. Its dict keys may be strings, bytes, integers, floats, None, or tuples of
+            these. The leaves' values are ignored.
+        is_leaf: As in `jax.tree.map`.
+
+    Returns:
+        The tree of keys, typed or raw as `key` is.
+
+    Examples:
+        >>> small = keyrng.split_like(keyrng.key(0), {"w": 0})
+        >>> large = keyrng.split_like(keyrng.key(0), {"b": 0, "w": 0})
+        >>> bool(small["w"] == large["w"])
+        True
     """
     check_key(key)
     leaves, structure = jax.tree.flatten_with_path(tree, is_leaf)
