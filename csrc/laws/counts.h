@@ -8,6 +8,7 @@ namespace keyrng::KEYRNG_TARGET {
 
 constexpr float kLargestCount = 0x1p40f;
 constexpr float kFloat32Suffices = 0x1p17f;
+constexpr float kRounding = 0x1p-17f;  // a rate or chance this far below 0 counts as 0
 constexpr float kSearchBelow = 10;
 constexpr int kSearchTerms = 40;
 
@@ -144,9 +145,8 @@ KEYRNG_INLINE F deviance(F middle, F mean, F excess) {
   return mul_add(s, series, mul_add(middle, log_scale, moved) - stirling);
 }
 
-// Hörmann's transformed rejection (1993). Lengths are in cells of `width` integers, so that large
-// means do not show the rounding of the hat. keyrng/laws/counts.py says where the constants are
-// from.
+// Hörmann's transformed rejection (1993). It picks a cell of `width` integers, and spare bits pick
+// one of those. `Hat` in keyrng/laws/counts.py explains the constants.
 template <class Law, class F>
 class Hat {
  public:
@@ -258,11 +258,19 @@ struct Poisson : CountStages<Poisson, float, float> {
 
   template <class F>
   static KEYRNG_INLINE Count<F> prepare(F rate, F rate_low) {
-    const auto valid = (rate >= 0.0f) & (rate <= kLargestCount);
-    const F mean = valid ? rate : F{}, base = base_of(mean);
-    const Halves<F> origin = {valid ? base : splat<F>(__builtin_nanf("")), F{}};
+    const F mean = (rate > 0.0f) & (rate <= kLargestCount) ? rate : F{}, base = base_of(mean);
+    const F start = rate > kLargestCount ? splat<F>(__builtin_inff()) : base;
+    const Halves<F> origin = {rate >= -kRounding ? start : splat<F>(__builtin_nanf("")), F{}};
     const F low = mean > kFloat32Suffices ? rate_low : F{};
     return {origin, splat<F>(1.0f), F{}, F{}, mean, base, (mean - base) + low};
+  }
+
+  // A rate beyond the greatest fills an output of 32 bits or fewer, and is invalid for a wider one.
+  template <class Output, class F>
+  static KEYRNG_INLINE auto finish(const Count<F>& count, F excursion) {
+    F origin = count.origin.high;
+    if constexpr (sizeof(Output) == 8) origin = origin > kLargestCount ? splat<F>(-1.0f) : origin;
+    return sum_as<Output>(origin, excursion);
   }
 };
 
@@ -280,8 +288,9 @@ struct Binomial : CountStages<Binomial, float, float, float, float> {
     const auto counts_failures = p_high > 0.5f;
     const F sign = counts_failures ? splat<F>(-1.0f) : splat<F>(1.0f);
     const Halves<F> rarer = fast_two_sum(counts_failures ? 1.0f - p_high : p_high, sign * p_low);
-    const auto valid = (n_high >= 0.0f) & (n_high <= kLargestCount) & (rarer.high >= 0.0f);
-    const F n = valid ? whole_part(n_high) : F{}, p = valid ? rarer.high : F{};
+    const auto valid = (n_high >= 0.0f) & (n_high <= kLargestCount) & (rarer.high >= -kRounding);
+    const F n = valid ? whole_part(n_high) : F{},
+            p = valid & (rarer.high > 0.0f) ? rarer.high : F{};
     const F mean = n * p, base = base_of(mean);
     const F rest = dekker_product_less(n, p, base) + mul_add(n, rarer.low, n_low * p);
     const Halves<F> others = fast_two_sum(n, -base);

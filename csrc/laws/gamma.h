@@ -39,13 +39,14 @@ KEYRNG_INLINE auto trial_of(W first, W second) {
 
 template <class F>
 KEYRNG_INLINE auto is_valid(F a) {
-  return (a >= 0) & (a <= Format<Real<F>>::kLargest);
+  return a >= 0;
 }
 
-// Marsaglia and Tsang's d.
+// Marsaglia and Tsang's d. Keeping it finite lets an infinite shape through.
 template <class F, class T = Real<F>>
 KEYRNG_INLINE F centre(F a) {
-  return a + (a < 1 ? splat<F>(T(2) / 3) : splat<F>(T(-1) / 3));
+  const F largest = splat<F>(Format<T>::kLargest);
+  return (a < largest ? a : largest) + (a < 1 ? splat<F>(T(2) / 3) : splat<F>(T(-1) / 3));
 }
 
 // Their c. An invalid shape gets 0, with which the first attempt succeeds.
@@ -80,8 +81,7 @@ KEYRNG_INLINE auto is_accepted(Trial<F> trial, F y) {
 // The logarithm of the factor that takes shape a + 1 to shape a.
 template <class F, class T = Real<F>>
 KEYRNG_INLINE F log_shrinkage(F a, F u) {
-  const F least = splat<F>(64 * Format<T>::kSmallest);
-  const F exponent = -exponential_quantile(u) / (a < least ? least : a);
+  const F exponent = -exponential_quantile(u) / a;
   return a < Format<T>::kSmallest ? splat<F>(T(-__builtin_huge_val())) : a < 1 ? exponent : F{};
 }
 

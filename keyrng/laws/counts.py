@@ -1,12 +1,16 @@
 """Poisson and binomial counts, in float32 arithmetic for means of up to 2**40.
 
 A binomial counts its rarer outcome, and a Poisson count is the limit of p -> 0, so one method
-serves both. It draws a small excursion from a whole number, which is added exactly at the end.
+serves both. float32 cannot hold a large count, so the method draws only the excursion from a whole
+number near the mean, and adds the two exactly at the end.
 
-Below a mean of 10, a search inverts the distribution function. From there on it is Hörmann's
-transformed rejection (1993), with constants fitted to both laws and two changes for large means:
-the test works on the deviation from the mean, as in Loader (2000), and the hat picks a cell of
-2**j integers, in which spare bits pick one. Cells keep the hat's rounding from showing.
+Below a mean of 10, a sequential search inverts the distribution function. From there on the method
+is Hörmann's transformed rejection (1993), with two changes for large means:
+
+- The acceptance test is written in the distance from the mean, by Loader's deviance (2000). The
+  usual logarithms of factorials are huge there, and would cancel.
+- The hat's 24-bit uniform is too coarse to reach each of many thousand integers evenly. So it picks
+  a cell of 2**j neighbouring integers, and j spare bits pick one of them.
 """
 
 import math
@@ -24,6 +28,7 @@ from keyrng.laws.law import ALL_INTEGERS, WIDE_FLOATS, Kernels, Law
 from keyrng.laws.rejection import first_accepted
 from keyrng.numerics.elementary import polynomial
 from keyrng.numerics.float_pairs import Pair, dekker_product_less, fast_two_sum
+from keyrng.numerics.ranges import ROUNDING
 from keyrng.workarounds.fusion import in_own_branch
 from keyrng.workarounds.rounding import uncancelled, without_regrouping
 
@@ -62,8 +67,8 @@ def _base_of(mean: jax.Array) -> jax.Array:
 
 def poisson_count(high: jax.Array, low: jax.Array) -> Count:
     """From the two halves of the rate."""
-    valid = (high >= 0) & (high <= LARGEST)
-    mean, zero = jnp.where(valid, high, 0), jnp.zeros((), np.float32)
+    valid = (high >= -ROUNDING) & (high <= LARGEST)
+    mean, zero = jnp.where(valid & (high > 0), high, 0), jnp.zeros((), np.float32)
     base = _base_of(mean)
     origin = Pair(jnp.where(valid, base, np.nan), zero)
     rest = (mean - base) + jnp.where(mean > FLOAT32_SUFFICES, low, 0)
@@ -79,8 +84,11 @@ def binomial_count(
     counts_failures = p_high > 0.5
     sign = jnp.where(counts_failures, np.float32(-1), np.float32(1))
     rarer = fast_two_sum(jnp.where(counts_failures, 1 - p_high, p_high), sign * p_low)
-    valid = (n_high >= 0) & (n_high <= LARGEST) & (rarer.high >= 0)
-    n, p = jnp.where(valid, jnp.floor(n_high), 0), jnp.where(valid, rarer.high, 0)
+    valid = (n_high >= 0) & (n_high <= LARGEST) & (rarer.high >= -ROUNDING)
+    n, p = (
+        jnp.where(valid, jnp.floor(n_high), 0),
+        jnp.where(valid & (rarer.high > 0), rarer.high, 0),
+    )
     mean = n * p
     base = _base_of(mean)
     rest = dekker_product_less(n, p, base) + (n * rarer.low + n_low * p)
@@ -99,8 +107,9 @@ def _as_float(word: jax.Array) -> jax.Array:
 def search(count: Count, wide: Words, wanted: jax.Array) -> jax.Array:
     """How many thresholds exceed a uniform. `SEARCH_TERMS` means that the attempt has failed.
 
-    Thresholds fall from 1 by the chance of each count, less a share of 2**-16. So they settle on a
-    small positive number whatever the rounding, and there floats resolve chances of 2**-40.
+    Threshold k is 1 less the chances of the counts up to k. Every chance is first reduced by a
+    share of 2**-16, so the thresholds approach about 2**-16 and never reach 0 by rounding. Floats
+    that small still resolve chances of 2**-40. A uniform below them all is drawn again.
     """
     uniform = _as_float(wide[0] >> 1) * 2.0**-31 + _as_float(wide[1] >> 1) * 2.0**-62
     if count.n is None:
@@ -131,10 +140,11 @@ def search(count: Count, wide: Words, wanted: jax.Array) -> jax.Array:
     return lax.while_loop(is_unfinished, step, start)[-1]
 
 
-def _deviance(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Array:
+def deviance(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Array:
     """-log(sqrt(2 pi mean) * Poisson's chance of `middle` - 1/2), given `excess` = middle - mean.
 
-    That is middle * log(middle / mean) - excess, less the remainder of Stirling's formula.
+    That is Loader's deviance, middle * log(middle / mean) - excess, less the remainder of
+    Stirling's formula for (middle - 1/2)!.
     """
     middle_bits, mean_bits = (lax.bitcast_convert_type(x, np.int32) for x in (middle, mean))
     # The mean is doubled or halved until it is near, so that one series serves everywhere.
@@ -149,7 +159,15 @@ def _deviance(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Arra
 
 
 class Hat:
-    """Transformed rejection. Lengths are in cells, of which a deviation has fewer than 128."""
+    """The hat of transformed rejection: u in (-1/2, 1/2) proposes (2 a / (1/2 - |u|) + b) u + c.
+
+    Here a is `tails`, b is `slope` and c is `centre`, all in cells of `width` integers. The width
+    is the least power of two with which a standard deviation spans fewer than 128 cells.
+
+    The form, and b's factor of 2.53, are those of Hörmann's PTRS and BTRS. The other constants
+    differ from his, since one set serves both distributions here, cells included. They affect only
+    speed, as long as the hat covers the distribution; tools/check_hats.py checks that it does.
+    """
 
     def __init__(self, count: Count) -> None:
         self.count, q = count, 1 - count.p
@@ -174,11 +192,11 @@ class Hat:
         """The chance of an excursion, times about sqrt(2 pi variance)."""
         count = self.count
         middle, excess = (count.base + excursion) + 0.5, (excursion - count.rest) + 0.5
-        total, outside = _deviance(middle, count.mean, excess), middle < 0
+        total, outside = deviance(middle, count.mean, excess), middle < 0
         if count.n is not None:
             failures = count.n * (1 - count.p)
             other_middle = failures + (1 - excess)
-            total += _deviance(other_middle, failures, 1 - excess)
+            total += deviance(other_middle, failures, 1 - excess)
             outside |= other_middle < 0
         return jnp.where(outside, 0, jnp.exp(-total))
 
@@ -192,19 +210,21 @@ class Hat:
         return jnp.where(is_kept, excursion, np.nan)
 
 
-def _accepted_excursion(stream: Stream, count: Count) -> jax.Array:
-    searches = count.mean < SEARCH_BELOW
-    needs_hat = ~searches.all()
+def attempt_excursion(count: Count, stream: Stream, is_pending: jax.Array) -> jax.Array:
+    """One attempt's excursion, by search or by the hat, or NaN if it fails."""
+    searches, words = count.mean < SEARCH_BELOW, stack(stream.wide_words())
+    proposed = in_own_branch(
+        ~searches.all(),
+        lambda: Hat(count).attempt(unstack(words)),
+        lambda: jnp.zeros(stream.shape, np.float32),
+    )
+    found = search(count, unstack(words), is_pending & searches)
+    return jnp.where(searches, jnp.where(found < SEARCH_TERMS, found, np.nan), proposed)
 
+
+def _accepted_excursion(stream: Stream, count: Count) -> jax.Array:
     def attempt(streams: Sequence[Stream], is_pending: jax.Array) -> jax.Array:
-        words = stack(streams[0].wide_words())
-        proposed = in_own_branch(
-            needs_hat,
-            lambda: Hat(count).attempt(unstack(words)),
-            lambda: jnp.zeros(stream.shape, np.float32),
-        )
-        found = search(count, unstack(words), is_pending & searches)
-        return jnp.where(searches, jnp.where(found < SEARCH_TERMS, found, np.nan), proposed)
+        return attempt_excursion(count, streams[0], is_pending)
 
     return first_accepted(
         stream, attempt, np.float32, most_attempts=ATTEMPTS, starts_in_own_stream=True
@@ -231,7 +251,11 @@ def _draw(stream: Stream, dtype: np.dtype, count: Count) -> jax.Array:
 
 
 def _poisson(stream: Stream, dtype: np.dtype, *rate: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, poisson_count(*without_regrouping(rate)))
+    high, low = without_regrouping(rate)
+    if dtype.itemsize < 8:
+        # Such a dtype is full long before the greatest rate, so any beyond gives its maximum too.
+        high = jnp.minimum(high, LARGEST)
+    return _draw(stream, dtype, poisson_count(high, low))
 
 
 def _binomial(stream: Stream, dtype: np.dtype, *parameters: jax.Array) -> jax.Array:
@@ -247,8 +271,8 @@ def _trials(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [half.astype(np.float32) for half in halves]
 
 
-# XLA compiles the loops of so few elements into one function, which is quicker than a call.
-POISSON = Law("poisson", _poisson, Kernels(ALL_INTEGERS, _rates, borderline=5e-5), tiny=3)
+# Short draws take the kernels too, since jnp would decide a few borderline draws differently.
+POISSON = Law("poisson", _poisson, Kernels(ALL_INTEGERS, _rates, borderline=5e-5), tiny=0)
 BINOMIAL = Law(
-    "binomial", _binomial, Kernels(ALL_INTEGERS + WIDE_FLOATS, _trials, borderline=5e-5), tiny=3
+    "binomial", _binomial, Kernels(ALL_INTEGERS + WIDE_FLOATS, _trials, borderline=5e-5), tiny=0
 )

@@ -2,7 +2,9 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from keyrng.generators.stream import Stream
 from keyrng.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng.laws.uniform import SIGNED
 
@@ -10,7 +12,7 @@ from keyrng.laws.uniform import SIGNED
 def exponential_quantile(signed: jax.Array) -> jax.Array:
     """-log(1 - u), to full relative precision at both ends. It is positive and finite."""
     above = jnp.where(signed > 0, 1 - signed, -signed)
-    # Adding back what the subtraction rounded off does the work of a second, log1p, branch.
+    # Adding back what 1 - u lost to rounding gives the accuracy of log1p with a single logarithm.
     return jnp.where(signed > 0, (above - 1) + signed, 0) - jnp.log(above)
 
 
@@ -19,6 +21,15 @@ def gumbel_quantile(signed: jax.Array) -> jax.Array:
     return -jnp.log(exponential_quantile(-signed))
 
 
+def _exponential(stream: Stream, dtype: np.dtype) -> jax.Array:
+    return exponential_quantile(SIGNED.define(stream, dtype))
+
+
+def _gumbel(stream: Stream, dtype: np.dtype) -> jax.Array:
+    return gumbel_quantile(SIGNED.define(stream, dtype))
+
+
+# Short draws take the kernels too: XLA's logarithm would give them other last bits than long ones.
 _KERNELS = Kernels(WIDE_FLOATS, drift=8)
-EXPONENTIAL = Law("exponential", lambda *draw: exponential_quantile(SIGNED.define(*draw)), _KERNELS)
-GUMBEL = Law("gumbel", lambda *draw: gumbel_quantile(SIGNED.define(*draw)), _KERNELS)
+EXPONENTIAL = Law("exponential", _exponential, _KERNELS, tiny=0)
+GUMBEL = Law("gumbel", _gumbel, _KERNELS, tiny=0)

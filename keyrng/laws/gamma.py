@@ -2,7 +2,7 @@
 
 A normal z proposes d (1 + y)**3, where d = a - 1/3 and y = z / sqrt(9 d). Below 1, the shape
 a + 1 is drawn instead and shrunk by exp(-E / a), for a standard exponential E.
-A shape of 0 gives 0, and one that is negative or not finite gives NaN.
+A shape of 0 gives 0, an infinite one infinity, and a negative one NaN.
 """
 
 from collections.abc import Sequence
@@ -27,18 +27,22 @@ ATTEMPTS = 16
 
 
 def fine_normal(word: jax.Array) -> jax.Array:
-    """`normal_float` from all 32 bits. With 23, single values of a huge shape would be uneven."""
+    """`normal_float` from all 32 bits.
+
+    At a huge shape each float is hit by few normals, and 23 bits would share them out unevenly.
+    """
     odd = (word | 1).astype(np.int32)
     gap = jnp.clip(-abs(odd) & 0x7FFFFFFF, 0x80, 0x7FFFFF80)
     return odd.astype(np.float32) * quantile_ratio(gap.astype(np.float32))
 
 
 def _is_valid(a: jax.Array) -> jax.Array:
-    return (a >= 0) & (a < np.inf)
+    return a >= 0
 
 
 def _centre(a: jax.Array) -> jax.Array:
-    return jnp.where(a < 1, a + 2 / 3, a - 1 / 3)
+    """Marsaglia and Tsang's d. Keeping it finite lets an infinite shape through."""
+    return jnp.minimum(jnp.where(a < 1, a + 2 / 3, a - 1 / 3), jnp.finfo(a.dtype).max)
 
 
 def spread(a: jax.Array) -> jax.Array:
@@ -82,10 +86,8 @@ def _accepted_y(stream: Stream, a: jax.Array) -> jax.Array:
 
 def log_shrinkage(a: jax.Array, u: jax.Array) -> jax.Array:
     """The logarithm of the factor that takes shape a + 1 to shape a, from a signed uniform."""
-    tiny = jnp.finfo(a.dtype).tiny
-    # The floor keeps the quotient finite.
-    exponent = -exponential_quantile(u) / jnp.maximum(a, 64 * tiny)
-    return jnp.where(a < tiny, -np.inf, jnp.where(a < 1, exponent, 0))
+    exponent = -exponential_quantile(u) / a
+    return jnp.where(a < jnp.finfo(a.dtype).tiny, -np.inf, jnp.where(a < 1, exponent, 0))
 
 
 def _draw_shrinkage(stream: Stream, a: jax.Array) -> jax.Array:
@@ -101,7 +103,7 @@ def _proposal(a: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _is_central(a: jax.Array, y: jax.Array) -> jax.Array:
-    """Where a draw is a plus a deviation, which keeps the digits that 1 + y would drop."""
+    """Where a draw is computed as a + deviation, since 1 + y would drop the digits of a small y."""
     return (a >= 1) & (abs(y) < 0.25)
 
 

@@ -2,7 +2,9 @@
 
 Chances are upper tails Q(|x|), taken relative to that of the `anchor`, the interval's least |x|.
 The quantile is found as a distance from the anchor, so nothing underflows or cancels far out.
-Of JAX it needs only `exp` and `log`: its error functions change between versions.
+The first guess is refined by Halley's method on log Q, with the hazard (the inverse Mills ratio)
+from a polynomial. Of JAX it needs only `exp` and `log`, since its error functions change
+between versions.
 """
 
 from typing import Any, NamedTuple
@@ -118,6 +120,9 @@ def is_interval(lower: Any, upper: Any) -> Any:
 def _next_below(bound: jax.Array, dtype: np.dtype) -> jax.Array:
     """The largest number of the dtype that is below the bound, and is not flushed to zero."""
     below = jnp.minimum(jnp.nextafter(bound, -np.inf), bound - jnp.finfo(bound.dtype).tiny)
+    if dtype.itemsize == 1:
+        # Some float8 types have no infinity to round to.
+        below = jnp.minimum(below, float(jnp.finfo(dtype).max))
     return below if dtype == bound.dtype else round_down(below, dtype).astype(bound.dtype)
 
 

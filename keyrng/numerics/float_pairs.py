@@ -3,7 +3,7 @@
 Every product here is exact or negligible, so it does not matter whether XLA fuses it with a sum.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,33 @@ def to_pair(x: jax.Array) -> Pair:
         end = x & 0xFF
         return fast_two_sum((x - end).astype(np.float32), end.astype(np.float32))
     return Pair(x.astype(np.float32), jnp.zeros((), np.float32))
+
+
+def unrounded(value: Any, whole: bool = False) -> Any:
+    """The parameter in a form that `jit` will not round, even with x64 off.
+
+    A 64-bit number on the host becomes the two halves of a pair. Anything else stays as it is.
+    With `whole`, its fraction is dropped first, since rounding could carry that into the integer.
+    """
+    if not isinstance(value, np.ndarray) or value.dtype.itemsize < 8:
+        return value
+    if value.ndim == 0:
+        number = min(max(float(value), -1e38), 1e38)
+        number = number // 1 if whole else number
+        return number, number - float(np.float32(number))
+    exact = np.floor(value) if whole else value
+    with np.errstate(all="ignore"):
+        high = exact.astype(np.float32)
+        low = (exact - high).astype(np.float32)
+    return (high, low) if np.count_nonzero(low) else high
+
+
+def as_pair(value: Any, whole: bool = False) -> Pair:
+    """The pair of what `unrounded` gave, with no derivative."""
+    if isinstance(value, tuple):
+        return Pair(*(part.astype(np.float32) for part in value))
+    value = lax.stop_gradient(value)
+    return to_pair(jnp.floor(value) if whole and value.dtype == np.float64 else value)
 
 
 def _split_digits(x: jax.Array) -> tuple[jax.Array, jax.Array]:

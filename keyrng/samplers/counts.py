@@ -1,17 +1,17 @@
 """Poisson, binomial and multinomial counts."""
 
 import functools
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
-    FLOATS,
+    EVERY_FLOAT,
+    EVERY_INTEGER,
     INTEGERS,
     Numbers,
     Parameter,
@@ -21,24 +21,22 @@ from keyrng._arguments import (
     as_real,
     as_shape,
     known_value,
+    narrowed,
     require,
     require_choice,
+    require_within,
     result_shape,
     static_size,
     working_dtype,
 )
 from keyrng.laws.counts import BINOMIAL, FLOAT32_SUFFICES, LARGEST, POISSON, sum_as
-from keyrng.numerics import float_pairs
-from keyrng.numerics.float_pairs import Pair, to_pair
-from keyrng.samplers.compiled import OutSharding, compiled
+from keyrng.laws.law import Law
+from keyrng.numerics.float_pairs import Pair, as_pair, unrounded
+from keyrng.numerics.ranges import ROUNDING, lifted, within_float32
+from keyrng.samplers.compiled import OutSharding, compiled, start_at
+from keyrng.samplers.conditional_binomials import STEPS, share_out
 from keyrng.source import Source
 from keyrng.workarounds.rounding import without_regrouping
-
-# A dtype must hold counts of this many standard deviations above the mean.
-_REACH = 5
-# The most categories that one scan of a multinomial draw goes through. It defines the stream.
-_STEPS = 16
-_MOST_WEIGHT = np.float64(1e38)
 
 
 def poisson(
@@ -48,24 +46,43 @@ def poisson(
     dtype: DTypeLike | None = None,
     *,
     method: str = "exact",
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Poisson counts, within 1e-4 of the law in total variation, whatever the `method`.
+    """Poisson counts, within 1e-4 of the distribution in total variation.
 
-    `lam` may be up to 2**40, and the dtype must hold `lam + 5 * sqrt(lam)`. Larger counts stop at
-    the dtype's maximum. A traced `lam` that is NaN or outside [0, 2**40] gives -1, which in an
-    unsigned dtype is the maximum.
+    Counts beyond the dtype stop at its maximum.
+
+    Args:
+        key: A random key.
+        lam: The rate, from 0 to 2**40. A known rate must fit in the dtype. One just below 0 by
+            rounding counts as 0.
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: An integer dtype. The default is int32, or int64 with x64 on.
+        method: `"exact"` or `"approximate"`, as in JAX. Both give the exact distribution.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The counts. An invalid traced rate gives -1, which in an unsigned dtype is the maximum.
+
+    Examples:
+        >>> round(float(keyrng.poisson(keyrng.key(0), 3, (100_000,)).mean()), 1)
+        3.0
     """
     require_choice(method, "method", ("exact", "approximate"))
-    dtype, rate = as_dtype(dtype, INTEGERS, int), as_real(lam, "lam")
+    dtype, rate = as_dtype(dtype, EVERY_INTEGER, int), as_real(lam, "lam")
     shape = result_shape(shape, lam=rate)
-    _require_up_to(*_rate_limit(dtype), "lam", rate)
-    return _poisson(key, _unrounded(rate), shape=shape, dtype=dtype, out_sharding=out_sharding)
+    require_within(-ROUNDING, *_rate_limit(dtype), lam=rate)
+    start = start_at(offset, shape)
+    return _poisson(
+        key, unrounded(rate), shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
 
 
 @functools.cache
 def _rate_limit(dtype: np.dtype) -> tuple[float, str]:
-    highest = math.floor((math.sqrt(_capacity(dtype) + _REACH**2 / 4) - _REACH / 2) ** 2)
+    highest = _capacity(dtype)
     if highest >= LARGEST:
         return LARGEST, "lam must lie in [0, 2**40]"
     rule = f"lam must lie in [0, {highest}] for counts to fit in {dtype} (int64 goes up to 2**40)"
@@ -74,7 +91,18 @@ def _rate_limit(dtype: np.dtype) -> tuple[float, str]:
 
 @compiled
 def _poisson(source: Source, lam: Any, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    return source.draw(POISSON, shape, dtype, *_as_pair(lam))
+    return _draw_counts(source, POISSON, shape, dtype, *as_pair(lam))
+
+
+def _draw_counts(
+    source: Source, law: Law, shape: Shape, dtype: np.dtype, *halves: Any
+) -> jax.Array:
+    """Counts in any dtype, from a law that gives integers of whole bytes, or wide floats."""
+    if dtype in INTEGERS:
+        return source.draw(law, shape, dtype, *halves)
+    if dtype in EVERY_FLOAT:
+        return narrowed(source.draw(law, shape, working_dtype(dtype), *halves), dtype)
+    return jnp.minimum(source.draw(law, shape, np.int8, *halves), _capacity(dtype)).astype(dtype)
 
 
 def binomial(
@@ -83,33 +111,46 @@ def binomial(
     p: Parameter,
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    *,
+    offset: ArrayLike = 0,
 ) -> jax.Array:
-    """Successes in `n` trials of chance `p`, within 1e-4 of the law in total variation.
+    """Successes in `n` trials of chance `p`, within 1e-4 of the distribution in total variation.
 
-    `n` may be up to 2**40, and a fraction of a trial is dropped. Counts are floats, as in JAX, and
-    float32 rounds those above 2**24: an integer dtype keeps them exact. The dtype must hold five
-    standard deviations above the mean; larger counts give infinity or the integer maximum.
-    Invalid traced parameters give NaN, or -1 in an integer dtype. Derivatives are zero.
+    Counts beyond the dtype are infinite, or stop at its maximum. Derivatives are zero.
+
+    Args:
+        key: A random key.
+        n: The number of trials, from 0 to 2**40. A fraction of a trial is dropped.
+        p: Each trial's chance, in [0, 1] up to rounding.
+        shape: The shape of the result, to which the parameters broadcast. By default theirs.
+        dtype: A float or integer dtype, which must hold a known mean. The default is float32, or
+            float64 with x64 on. float32 rounds counts above 2**24; an integer dtype keeps them.
+        offset: The index in the key's stream at which the draw starts.
+
+    Returns:
+        The counts. Invalid traced parameters give NaN, or -1 in an integer dtype.
+
+    Examples:
+        >>> round(float(keyrng.binomial(keyrng.key(0), 10, 0.3, (100_000,)).mean()), 1)
+        3.0
     """
     dtype, trials, chance = _count_dtype(dtype), as_real(n, "n"), as_real(p, "p")
     shape = result_shape(shape, n=trials, p=chance)
-    _require_up_to(LARGEST, "n must lie in [0, 2**40]", "n", trials)
-    _require_up_to(1, "p must lie in [0, 1]", "p", chance)
+    require_within(0, LARGEST, "n must lie in [0, 2**40]", n=trials)
+    require_within(-ROUNDING, 1 + ROUNDING, "p must lie in [0, 1]", p=chance)
     if _capacity(dtype) < LARGEST:
         require(functools.partial(_fits, dtype), _too_narrow(dtype), n=trials, p=chance)
-    parameters: Any = _unrounded(trials, whole=True), _unrounded(chance)
+    parameters: Any = unrounded(trials, whole=True), unrounded(chance)
     if all(type(parameter) is tuple and type(parameter[0]) is float for parameter in parameters):
         # Each transfer of a host value adds a tenth to an eager call.
         parameters = np.array(parameters, np.float32)
-    return _binomial(key, parameters, shape=shape, dtype=dtype)
+    return _binomial(key, parameters, shape=shape, dtype=dtype, start=start_at(offset, shape))
 
 
 @compiled
 def _binomial(source: Source, parameters: Any, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     n, p = parameters if isinstance(parameters, tuple) else map(tuple, parameters)
-    drawn_as = dtype if dtype in INTEGERS else working_dtype(dtype)
-    draws = source.draw(BINOMIAL, shape, drawn_as, *_as_pair(n, whole=True), *_as_pair(p))
-    return draws.astype(dtype)
+    return _draw_counts(source, BINOMIAL, shape, dtype, *as_pair(n, whole=True), *as_pair(p))
 
 
 def multinomial(
@@ -121,22 +162,35 @@ def multinomial(
     dtype: DTypeLike | None = None,
     unroll: int | bool = 1,
 ) -> jax.Array:
-    """How many of `n` trials fall in each category, with weights `p` along the last axis.
+    """How many of `n` trials fall in each category. Derivatives are zero.
 
-    `shape` is that of the result, so it ends in the number of categories. The weights need not sum
-    to 1. `n` must be below 2**31, or at most 2**40 in 64-bit mode. Dtypes, invalid traced
-    parameters and derivatives are treated as in `binomial`, row by row. `unroll` is passed to
-    the scans of up to 15 binomial draws, of which there is one per factor of 16 in categories.
+    Args:
+        key: A random key.
+        n: The number of trials: below 2**31, or at most 2**40 with x64 on.
+        p: The categories' weights, along the last axis. They need not sum to 1, and one just below
+            0 by rounding counts as 0. A row may be all 0 only if its `n` is 0.
+        shape: The shape of the result, if it ends in the number of categories and the parameters
+            broadcast to it, as in JAX 0.10. Otherwise the batch shape, as in JAX 0.12.
+        dtype: A float or integer dtype, as in `binomial`.
+        unroll: Passed to the scans of up to 15 binomial draws each.
+
+    Returns:
+        The counts, categories last. An invalid traced row is NaN, or -1 in an integer dtype.
+
+    Examples:
+        >>> counts = keyrng.multinomial(keyrng.key(0), 100, [0.2, 0.3, 0.5], shape=(2, 3))
+        >>> counts.sum(-1).tolist()
+        [100.0, 100.0]
     """
-    unroll = _STEPS if unroll is True else as_shape(unroll or 1, "unroll")[0]
+    unroll = STEPS if unroll is True else as_shape(unroll or 1, "unroll")[0]
     dtype, trials, weights = _count_dtype(dtype), as_real(n, "n"), as_real(p, "p")
     shape = _multinomial_shape(shape, trials, weights)
     rule = "n must lie in [0, 2**31), or in [0, 2**40] in 64-bit mode"
-    _require_up_to(_most_trials(), rule, "n", trials)
-    _check_weights(weights)
-    if _capacity(dtype) < _most_trials():
-        require(functools.partial(_rows_fit, dtype), _too_narrow(dtype), n=trials, p=weights)
-    parameters = _unrounded(trials, whole=True), _unrounded(weights)
+    require_within(0, _most_trials(), rule, n=trials)
+    if isinstance(weights, np.ndarray) and weights.dtype == np.float64:
+        weights = within_float32(weights, weights.max(-1, keepdims=True))
+    _check_weights(trials, weights, dtype)
+    parameters = unrounded(trials, whole=True), unrounded(weights)
     return _multinomial(key, *parameters, shape=shape, dtype=dtype, unroll=unroll)
 
 
@@ -146,83 +200,69 @@ def _multinomial_shape(shape: ShapeLike | None, n: Numbers, p: Numbers) -> Shape
     categories = p.shape[-1:]
     if static_size(categories) is None:
         raise ValueError(f"the last axis of p must not be symbolic, got shape {p.shape}; pad it")
-    wanted = None if shape is None else as_shape(shape)
-    if wanted is not None and wanted[-1:] != categories:
-        raise ValueError(
-            f"cannot broadcast p to shape {wanted}, which must end in the number of categories; "
-            f"pass shape={wanted + categories}"
-        )
-    trials: Any = jax.ShapeDtypeStruct((*n.shape, 1), n.dtype)
-    return result_shape(wanted, **{"n[..., None]": trials, "p": p})
+    rows: dict[str, Any] = {"n": n, "p's rows": jax.ShapeDtypeStruct(p.shape[:-1], p.dtype)}
+    least, batch = result_shape(None, **rows), None if shape is None else as_shape(shape)
+    if batch and batch[-1:] == categories and _broadcasts_to(least, batch[:-1]):
+        return batch
+    return as_shape(result_shape(batch, **rows) + categories)
+
+
+def _broadcasts_to(shape: Shape, target: Shape) -> bool:
+    sizes = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(own in (1, wanted) for own, wanted in sizes)
+
+
+def _check_weights(trials: Numbers, weights: Numbers, dtype: np.dtype) -> None:
+    known = known_value(weights)
+    if known is None or not known.size:
+        return
+    p = known.astype(np.float64)
+    require(np.isfinite, "p must be finite", p=p)
+    total = np.maximum(p, 0).sum(-1)
+    require(lambda p: p >= -ROUNDING * total[..., None], "p must not be negative", p=p)
+    rule = "a row of p must have a positive weight unless its n is 0"
+    require(lambda n, total: (total > 0) | (n < 1), rule, n=trials, total=np.asarray(total))
+    if _capacity(dtype) < _most_trials():
+        share = np.asarray(p.max(-1) / np.where(total > 0, total, 1))
+        require(functools.partial(_fits, dtype), _too_narrow(dtype), n=trials, p=share)
 
 
 @compiled
 def _multinomial(
     source: Source, n: Any, p: Any, *, shape: Shape, dtype: np.dtype, unroll: int
 ) -> jax.Array:
-    trials = Pair(*(part[..., None] for part in _as_pair(n, whole=True)))
-    trials, weights = jax.tree.map(
-        lambda part: lax.broadcast_to_rank(part, len(shape)), (trials, _as_pair(p))
+    trials = Pair(
+        *(lax.broadcast_to_rank(x[..., None], len(shape)) for x in as_pair(n, whole=True))
     )
-    if isinstance(p, tuple) or p.dtype.itemsize == 8 or p.dtype in INTEGERS:
-        weights = Pair(weights.high, jnp.where(trials.high > FLOAT32_SUFFICES, weights.low, 0))
-    weights = without_regrouping(Pair(*jnp.broadcast_arrays(*weights)))
+    weights = without_regrouping(_clean_weights(p, trials.high))
     counts = sum_as(jnp.floor(trials.high), trials.low, jax.dtypes.canonicalize_dtype(int))
     # A scan's carry must be sharded like the draws from the start. This draw only lends its type.
-    first = (part[..., :1] for part in weights)
+    first = (half[..., :1] for half in weights)
     counts += jnp.zeros_like(source.draw(BINOMIAL, (*shape[:-1], 1), counts.dtype, *trials, *first))
-    counts, total = _share_out(source, counts, weights, unroll)
+    counts, total = share_out(source, counts, weights, unroll)
 
-    valid = (weights.high >= 0).all(-1, keepdims=True) & (total > 0) & (total < np.inf)
-    most_high, most_low = _unrounded(np.asarray(_most_trials()))
+    valid = ((weights.high >= 0) & (weights.high < np.inf)).all(-1, keepdims=True)
+    most_high, most_low = unrounded(np.asarray(_most_trials()))
     valid &= (trials.high >= 0) & (trials.high - np.float32(most_high) + trials.low <= most_low)
-    if dtype not in INTEGERS:
-        return jnp.where(valid, counts.astype(working_dtype(dtype)), np.nan).astype(dtype)
+    valid &= (total > 0) | (trials.high < 1)
+    if dtype in EVERY_FLOAT:
+        return narrowed(jnp.where(valid, counts.astype(working_dtype(dtype)), np.nan), dtype)
     held = jnp.minimum(counts, min(_capacity(dtype), _most_trials()))
     return jnp.where(valid, held, -1).astype(dtype)
 
 
-def _share_out(source: Source, n: jax.Array, weights: Pair, unroll: int) -> tuple:
-    """The counts of each category, and the total weight.
-
-    The categories are laid out in at most `_STEPS` rows. The columns get their counts first, in the
-    same way. Then each row takes a binomial share of what is left, in all columns at once.
-    """
-    categories = weights.high.shape[-1]
-    if categories == 1:
-        return n, weights.high
-    columns = -(-categories // _STEPS)
-    rows = -(-categories // columns)
-
-    def as_rows(part: jax.Array) -> jax.Array:
-        padded = jnp.pad(part, [(0, 0)] * (n.ndim - 1) + [(0, rows * columns - categories)])
-        return jnp.moveaxis(padded.reshape(*part.shape[:-1], rows, columns), -2, 0)
-
-    def take_share(left: jax.Array, row: tuple) -> tuple[jax.Array, jax.Array]:
-        number, is_rarer, chance = row
-        drawn = source.part(number).draw(BINOMIAL, left.shape, left.dtype, *to_pair(left), *chance)
-        taken = drawn + (left - 2 * drawn) * (~is_rarer).astype(left.dtype)
-        return left - taken, taken
-
-    totals, (is_rarer, chances) = _conditional_chances(Pair(*map(as_rows, weights)))
-    in_columns, total = _share_out(source.part(_STEPS), n, totals, unroll)
-    numbers = np.arange(rows - 1, dtype=np.uint32)
-    last, others = lax.scan(take_share, in_columns, (numbers, is_rarer, chances), unroll=unroll)
-    counts = jnp.moveaxis(jnp.concatenate([others, last[None]]), 0, -2)
-    return counts.reshape(*n.shape[:-1], rows * columns)[..., :categories], total
-
-
-def _conditional_chances(weights: Pair) -> tuple[Pair, tuple[jax.Array, Pair]]:
-    """The sum of the rows, whether each is lighter than all after it, and the lighter's share."""
-
-    def step(later: Pair, own: Pair) -> tuple:
-        both, is_rarer = float_pairs.add(own, later), own.high <= later.high
-        rarer = jax.tree.map(functools.partial(jnp.where, is_rarer), own, later)
-        share = (jnp.where(rarer.high > 0, part, 0) for part in float_pairs.divide(rarer, both))
-        return both, (is_rarer, Pair(*share))
-
-    last, others = Pair(*(part[-1] for part in weights)), Pair(*(part[:-1] for part in weights))
-    return lax.scan(step, last, others, reverse=True)
+def _clean_weights(p: Any, trials: jax.Array) -> Pair:
+    """The weights as pairs of the rank of `trials`, scaled so that their sums are normal floats."""
+    if not isinstance(p, tuple) and p.dtype == np.float64:
+        p = within_float32(p, p.max(-1, keepdims=True))
+    high, low = (lax.broadcast_to_rank(half, trials.ndim) for half in as_pair(p))
+    if isinstance(p, tuple) or p.dtype.itemsize == 8 or p.dtype in INTEGERS:
+        low = jnp.where(trials > FLOAT32_SUFFICES, low, 0)
+    largest = high.max(-1, keepdims=True)
+    unit = jnp.where(largest > 2.0**90, np.float32(2.0**-40), 1)
+    high, low = lifted(high, largest) * unit, low * unit
+    is_zero = (high <= 0) & (high >= -ROUNDING * jnp.maximum(high, 0).sum(-1, keepdims=True))
+    return Pair(*jnp.broadcast_arrays(jnp.where(is_zero, 0, high), jnp.where(is_zero, 0, low)))
 
 
 def _most_trials() -> int:
@@ -230,12 +270,12 @@ def _most_trials() -> int:
 
 
 def _count_dtype(dtype: DTypeLike | None) -> np.dtype:
-    return as_dtype(dtype, FLOATS + INTEGERS, float)
+    return as_dtype(dtype, EVERY_FLOAT + EVERY_INTEGER, float)
 
 
 @functools.cache
 def _capacity(dtype: np.dtype) -> int:
-    return int(np.iinfo(dtype).max if dtype in INTEGERS else jnp.finfo(dtype).max)
+    return int(jnp.finfo(dtype).max if dtype in EVERY_FLOAT else jnp.iinfo(dtype).max)
 
 
 @functools.cache
@@ -244,45 +284,4 @@ def _too_narrow(dtype: np.dtype) -> str:
 
 
 def _fits(dtype: np.dtype, n: np.ndarray, p: np.ndarray) -> np.ndarray:
-    n, p = n.astype(np.float64), p.astype(np.float64)
-    return np.minimum(n, n * p + _REACH * np.sqrt(n * p * (1 - p))) <= _capacity(dtype)
-
-
-def _rows_fit(dtype: np.dtype, n: np.ndarray, p: np.ndarray) -> np.ndarray:
-    return _fits(dtype, n, p.max(-1) / p.sum(-1, np.float64))
-
-
-def _require_up_to(highest: float, rule: str, name: str, value: Numbers) -> None:
-    known = known_value(value)
-    # A lone number is compared in Python, since NumPy would take as long as the draw.
-    if known is not None and not (known.size == 1 and 0 <= known.item() <= highest):
-        require(lambda x: (x >= 0) & (x <= np.float64(highest)), rule, **{name: known})
-
-
-def _check_weights(weights: Numbers) -> None:
-    p = known_value(weights)
-    if p is None:
-        return
-    require(lambda p: (p >= 0) & (p <= _MOST_WEIGHT), "p must lie in [0, 1e38]", p=p)
-    rule = "each row of p must have a sum between 1e-30 and 1e38, so rescale it"
-    require(lambda sum: (sum >= 1e-30) & (sum <= _MOST_WEIGHT), rule, sum=p.sum(-1, np.float64))
-
-
-def _unrounded(value: Numbers, whole: bool = False) -> Any:
-    """The parameter in a form that `jit` will not round, even with x64 off."""
-    if not isinstance(value, np.ndarray) or value.dtype.itemsize < 8:
-        return value
-    if value.ndim == 0:
-        number = float(int(value) if whole else value)
-        return number, number - float(np.float32(number))
-    exact = np.floor(value) if whole else value
-    high = exact.astype(np.float32)
-    low = (exact - high).astype(np.float32)
-    return (high, low) if np.count_nonzero(low) else high
-
-
-def _as_pair(value: Any, whole: bool = False) -> Pair:
-    if isinstance(value, tuple):
-        return Pair(*(part.astype(np.float32) for part in value))
-    value = lax.stop_gradient(value)
-    return to_pair(jnp.floor(value) if whole and value.dtype == np.float64 else value)
+    return np.floor(n.astype(np.float64)) * np.minimum(p.astype(np.float64), 1) <= _capacity(dtype)

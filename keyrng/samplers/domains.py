@@ -1,6 +1,5 @@
-"""Ranges of float parameters, each stated once for concrete values and for traced ones."""
+"""Ranges of float parameters, each stated once for known values and for traced ones."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._arguments import Numbers, Parameter, Shape, as_floats, require, working_dtype
-
-
-def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
-    """Remember a check's results for plain numbers: it takes longer than a small eager draw."""
-    cached = functools.lru_cache(maxsize=256)(check)
-
-    @functools.wraps(check)
-    def call(*arguments: Any) -> Any:
-        is_plain = all(isinstance(a, (float, int, str, np.dtype, Domain)) for a in arguments)
-        return (cached if is_plain else check)(*arguments)
-
-    return call
+from keyrng._arguments import (
+    Numbers,
+    Parameter,
+    Shape,
+    as_floats,
+    cached_for_numbers,
+    require,
+    working_dtype,
+)
+from keyrng.numerics.ranges import ROUNDING, is_positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +26,9 @@ class Domain:
 
     description: str
     contains: Callable[[Any], Any]
+    """Works alike on NumPy's arrays and on JAX's, although XLA takes subnormal numbers for 0."""
+    clean: Callable[[jax.Array], jax.Array] = lambda x: x
+    """Moves the values at the domain's edges to ones that a sampler can compute with."""
 
     @cached_for_numbers
     def checked(self, value: Parameter, name: str, dtype: np.dtype) -> Numbers:
@@ -41,14 +40,30 @@ class Domain:
         return array
 
     def or_nan(self, parameter: jax.Array, shape: Shape) -> jax.Array:
-        """The parameter with the rank of `shape`, and with NaN for whatever is invalid."""
-        valid = jnp.where(self.contains(parameter), parameter, np.nan)
+        """The clean parameter with the rank of `shape`, and with NaN for whatever is invalid."""
+        valid = jnp.where(self.contains(parameter), self.clean(parameter), np.nan)
         return jax.lax.broadcast_to_rank(valid, len(shape))
 
 
+def _tiny(x: Any) -> Any:
+    return np.finfo(x.dtype).tiny
+
+
+def at_least_tiny(x: jax.Array) -> jax.Array:
+    """The values, with the smallest normal float for any below it, so that they can divide."""
+    return jnp.where(x < _tiny(x), _tiny(x), x)
+
+
 FINITE = Domain("finite", lambda x: abs(x) < np.inf)
-NON_NEGATIVE = Domain("at least 0 and finite", lambda x: (x >= 0) & (x < np.inf))
-# XLA takes subnormal numbers for 0.
-POSITIVE = Domain(
-    "positive, finite and not subnormal", lambda x: (x >= np.finfo(x.dtype).tiny) & (x < np.inf)
+NON_NEGATIVE = Domain("at least 0 and finite", lambda x: (x > -_tiny(x)) & (x < np.inf))
+POSITIVE = Domain("positive and finite", lambda x: is_positive(x) & (x < np.inf), at_least_tiny)
+CHANCE = Domain(
+    "in [0, 1]",
+    lambda p: (p >= -ROUNDING) & (p <= 1 + ROUNDING),
+    lambda p: jnp.where(p < 0, 0, jnp.where(p > 1, 1, p)),
 )
+
+# These include infinity, for distributions that have a limit there.
+ANY_NUMBER = Domain("a number", lambda x: x == x)
+ZERO_TO_INFINITY = Domain("at least 0", lambda x: x > -_tiny(x))
+ABOVE_ZERO = Domain("positive", is_positive, at_least_tiny)

@@ -1,31 +1,42 @@
-"""Samplers built from normal values. Half precision is computed in float32."""
+"""Samplers built from normal values. Narrower floats are computed in float32."""
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import DTypeLike
+from jax.sharding import AbstractMesh
+from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
     COMPLEX,
-    FLOATS,
+    EVERY_FLOAT,
+    Numbers,
     Parameter,
     Shape,
     ShapeLike,
     as_dtype,
     as_float_dtype,
+    as_floats,
+    as_real,
     as_shape,
-    known_value,
+    checks_values,
+    extremes,
+    is_on_host,
+    is_traced,
+    narrowed,
+    require,
     require_choice,
     result_shape,
     working_dtype,
 )
 from keyrng.laws.normal import NORMAL
 from keyrng.laws.truncated import TRUNCATED_NORMAL, hazard
-from keyrng.samplers.compiled import OutSharding, compiled
-from keyrng.samplers.domains import FINITE, NON_NEGATIVE, POSITIVE
+from keyrng.numerics.covariance import covariance_root, is_symmetric
+from keyrng.samplers.compiled import OutSharding, compiled, start_at
+from keyrng.samplers.domains import ANY_NUMBER, FINITE, ZERO_TO_INFINITY, at_least_tiny
 from keyrng.samplers.inversion import draw_exponential, draw_signed
 from keyrng.source import Source
 
@@ -37,25 +48,61 @@ def _draw_long_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.Arra
     return source.draw(TRUNCATED_NORMAL, shape, work, -infinity, infinity)
 
 
+def _draw_complex_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
+    """Complex values whose real and imaginary parts are standard normal."""
+    return lax.complex(
+        *(source.part(i).draw(NORMAL, shape, np.finfo(dtype).dtype) for i in range(2))
+    )
+
+
+def _finite(x: jax.Array) -> jax.Array:
+    """The largest float for an infinite one, so that a product with 0 is not NaN."""
+    largest = jnp.finfo(x.dtype).max
+    return jnp.where(abs(x) > largest, jnp.copysign(largest, lax.stop_gradient(x)), x)
+
+
 def lognormal(
     key: jax.Array,
     sigma: Parameter = 1.0,
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """exp(sigma * z) for standard normal z. A traced `sigma` < 0 gives NaN."""
-    dtype = as_float_dtype(dtype)
-    sigma = NON_NEGATIVE.checked(sigma, "sigma", dtype)
+    """Log-normal values: exp(sigma * z) for a standard normal z.
+
+    Args:
+        key: A random key.
+        sigma: The standard deviation of the logarithm. Its sign does not change the distribution.
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: A float or complex dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where a traced `sigma` is NaN.
+
+    Examples:
+        >>> round(float(jnp.log(keyrng.lognormal(keyrng.key(0), 0.5, (100_000,))).std()), 2)
+        0.5
+    """
+    dtype = as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)
+    sigma = ANY_NUMBER.checked(
+        sigma, "sigma", np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+    )
     shape = result_shape(shape, sigma=sigma)
-    return _lognormal(key, sigma, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _lognormal(key, sigma, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
 def _lognormal(source: Source, sigma: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    normal = _draw_long_normal(source, shape, dtype)
-    return jnp.exp(NON_NEGATIVE.or_nan(sigma, shape) * normal).astype(dtype)
+    sigma = lax.broadcast_to_rank(_finite(sigma), len(shape))
+    if dtype in COMPLEX:
+        normal = _draw_complex_normal(source, shape, dtype) * math.sqrt(0.5)
+        return jnp.exp(sigma.astype(dtype) * normal)
+    return narrowed(jnp.exp(sigma * _draw_long_normal(source, shape, dtype)), dtype)
 
 
 def _draw_signed_maxwell(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -70,16 +117,33 @@ def maxwell(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Lengths of 3-d standard normal vectors."""
+    """Maxwell values: the lengths of standard normal vectors in three dimensions.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> round(float(keyrng.maxwell(keyrng.key(0), (100_000,)).mean()), 1)
+        1.6
+    """
     shape, dtype = as_shape(shape), as_float_dtype(dtype)
-    return _maxwell(key, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _maxwell(key, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
 def _maxwell(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    return abs(_draw_signed_maxwell(source, shape, dtype)).astype(dtype)
+    return narrowed(abs(_draw_signed_maxwell(source, shape, dtype)), dtype)
 
 
 def double_sided_maxwell(
@@ -88,24 +152,47 @@ def double_sided_maxwell(
     scale: Parameter,
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
+    *,
+    offset: ArrayLike = 0,
 ) -> jax.Array:
     """loc + scale * x, where x is a `maxwell` value with a random sign.
 
-    As in JAX, and unlike in other samplers, the parameters' common shape is appended to `shape`.
-    Traced parameters that are not finite, or a `scale` < 0, give NaN.
+    Args:
+        key: A random key.
+        loc: The centre.
+        scale: The scale. Its sign does not change the distribution.
+        shape: The leading axes of the result. As in JAX, and unlike in other samplers, the
+            parameters' common shape is appended.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+
+    Returns:
+        The values, with NaN where a traced parameter is NaN, or where both are infinite.
+
+    Examples:
+        >>> keyrng.double_sided_maxwell(keyrng.key(0), jnp.zeros(3), 2, (5,)).shape
+        (5, 3)
     """
     dtype = as_float_dtype(dtype)
-    loc, scale = FINITE.checked(loc, "loc", dtype), NON_NEGATIVE.checked(scale, "scale", dtype)
+    loc, scale = ANY_NUMBER.checked(loc, "loc", dtype), ANY_NUMBER.checked(scale, "scale", dtype)
     shape = as_shape(shape) + result_shape(None, loc=loc, scale=scale)
-    return _double_sided_maxwell(key, loc, scale, shape=shape, dtype=dtype)
+    if np.inf in map(abs, extremes(scale) or ()):
+        require(_has_finite, "loc and scale must not both be infinite", loc=loc, scale=scale)
+    start = start_at(offset, shape)
+    return _double_sided_maxwell(key, loc, scale, shape=shape, dtype=dtype, start=start)
+
+
+def _has_finite(loc: Any, scale: Any) -> Any:
+    return FINITE.contains(loc) | FINITE.contains(scale)
 
 
 @compiled
 def _double_sided_maxwell(
-    source: Source, loc: jax.Array, scale: jax.Array, *, shape: Shape, dtype: np.dtype
+    source: Source, *parameters: jax.Array, shape: Shape, dtype: np.dtype
 ) -> jax.Array:
-    standard = _draw_signed_maxwell(source, shape, dtype)
-    return (FINITE.or_nan(loc, shape) + NON_NEGATIVE.or_nan(scale, shape) * standard).astype(dtype)
+    loc, scale = (lax.broadcast_to_rank(x, len(shape)) for x in parameters)
+    values = loc + scale * _draw_signed_maxwell(source, shape, dtype)
+    return narrowed(jnp.where(_has_finite(loc, scale), values, np.nan), dtype)
 
 
 def wald(
@@ -114,28 +201,48 @@ def wald(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Inverse Gaussian values of the given mean and of shape parameter 1.
+    """Wald values: inverse Gaussian values of shape parameter 1.
 
-    Derivatives are by implicit reparameterisation, and unbiased. A traced `mean` <= 0 gives NaN.
+    Derivatives in `mean` keep each value's quantile fixed, and are unbiased.
+
+    Args:
+        key: A random key.
+        mean: The mean, from 0 to infinity, which gives the Levy distribution.
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where a traced `mean` is negative.
+
+    Examples:
+        >>> round(float(keyrng.wald(keyrng.key(0), 0.5, (100_000,)).mean()), 2)
+        0.5
     """
     dtype = as_float_dtype(dtype)
-    mean = POSITIVE.checked(mean, "mean", dtype)
+    mean = ZERO_TO_INFINITY.checked(mean, "mean", dtype)
     shape = result_shape(shape, mean=mean)
-    return _wald(key, mean, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _wald(key, mean, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
 def _wald(source: Source, mean: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     normal = _draw_long_normal(source, shape, dtype)
     coin = 2 * abs(draw_signed(source.part(0), shape, dtype))
-    return _wald_root(normal, coin, POSITIVE.or_nan(mean, shape)).astype(dtype)
+    return narrowed(_wald_root(normal, coin, _finite(ZERO_TO_INFINITY.or_nan(mean, shape))), dtype)
 
 
 @jax.custom_jvp
 def _wald_root(normal: jax.Array, coin: jax.Array, mean: jax.Array) -> jax.Array:
-    """One of the two x with (x / mean - 1)**2 / x = normal**2, found without cancellation."""
+    """One of the two x with (x / mean - 1)**2 / x = normal**2, found without cancellation.
+
+    This is the method of Michael, Schucany and Haas (1976).
+    """
     half = abs(normal) * jnp.sqrt(mean) / 2
     factor = half + jnp.hypot(half, 1)
     # The roots are mean / factor**2 and mean * factor**2, with odds of factor**2 to 1.
@@ -147,7 +254,7 @@ def _wald_root(normal: jax.Array, coin: jax.Array, mean: jax.Array) -> jax.Array
 def _wald_root_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     """Holds the value's quantile fixed. Following the root would miss that the odds change too."""
     value = _wald_root(*primals)
-    ratio, root = value / primals[2], jnp.sqrt(value)
+    ratio, root = at_least_tiny(value) / at_least_tiny(primals[2]), jnp.sqrt(at_least_tiny(value))
     return value, 2 * ratio * ratio / (root * hazard((ratio + 1) / root)) * tangents[2]
 
 
@@ -161,74 +268,77 @@ def multivariate_normal(
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Normal vectors, of shape `shape + (n,)`, for `mean` of (..., n) and `cov` of (..., n, n).
+    """Normal vectors with a given mean and covariance.
 
-    `"cholesky"` needs a positive definite `cov`; `"eigh"` and `"svd"` also take a singular one.
-    A traced `cov` that is not symmetric or not of that kind gives NaN.
+    Args:
+        key: A random key.
+        mean: The means, of shape (..., n).
+        cov: The covariances, of shape (..., n, n). They must be symmetric and positive
+            semi-definite up to rounding, which is taken to be under 1 % of the largest variance.
+        shape: The batch shape, to which those of `mean` and `cov` broadcast. By default theirs.
+        dtype: A float dtype. The default is float32, or with x64 on float64 unless `mean` and `cov`
+            are float32.
+        method: How to take the root of `cov`. `"cholesky"` is fastest, but needs a `cov` that is
+            positive definite after rounding. `"eigh"` and `"svd"` also take a singular one.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of shape `(*shape, n)`. A traced `cov` that the method cannot take gives NaN.
+
+    Examples:
+        >>> cov = [[2.0, 0.8], [0.8, 1.0]]
+        >>> x = keyrng.multivariate_normal(keyrng.key(0), [0, 0], cov, (100_000,))
+        >>> np.cov(x.T).round(1).tolist()
+        [[2.0, 0.8], [0.8, 1.0]]
     """
     require_choice(method, "method", ("cholesky", "eigh", "svd"))
-    dtype = as_float_dtype(dtype)
-    mean, cov = FINITE.checked(mean, "mean", dtype), FINITE.checked(cov, "cov", dtype)
+    mean, cov, asked = as_real(mean, "mean"), as_real(cov, "cov"), as_float_dtype(dtype)
+    work = working_dtype(asked)
+    if dtype is None and work == np.float64 and _promotes_to_float32(mean, cov):
+        asked = np.dtype(np.float32)
+    shape = _batch_shape(shape, mean, cov)
+    mean, cov = as_floats(mean, "mean", work), as_floats(cov, "cov", work)
+    draws = _multivariate_normal(
+        key, mean, cov, shape=shape, dtype=asked, method=method, out_sharding=out_sharding
+    )
+    # Only the factorisation itself can tell whether it succeeds, so the checks follow the draw.
+    if is_traced(draws) or any(map(math.isnan, extremes(draws) or ())):
+        require(ANY_NUMBER.contains, "mean must be a number", mean=mean)
+        check_covariance(cov, method)
+    return draws
+
+
+def _promotes_to_float32(*arrays: Numbers) -> bool:
+    dtypes = [x.dtype for x in arrays if not getattr(x, "weak_type", False)]
+    return np.float32 in dtypes and np.float64 not in dtypes
+
+
+def _batch_shape(shape: ShapeLike | None, mean: Numbers, cov: Numbers) -> Shape:
     if mean.ndim < 1 or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ValueError(
             f"mean must have shape (..., n) and cov (..., n, n); got {mean.shape} and {cov.shape}"
         )
-    batches: dict[str, Any] = {
-        "a batch of means": jax.ShapeDtypeStruct(mean.shape[:-1], dtype),
-        "a batch of covariances": jax.ShapeDtypeStruct(cov.shape[:-2], dtype),
-    }
-    shape = result_shape(shape, **batches)
-    if (known := known_value(cov)) is not None:
-        _check_covariance(known, method)
-    return _multivariate_normal(
-        key, mean, cov, shape=shape, dtype=dtype, method=method, out_sharding=out_sharding
-    )
+    shapes = {"a batch of means": mean.shape[:-1], "a batch of covariances": cov.shape[:-2]}
+    batches = {name: jax.ShapeDtypeStruct(s, mean.dtype) for name, s in shapes.items() if s}
+    return result_shape(shape, **batches)
 
 
-def _is_symmetric(cov: Any) -> Any:
-    """Whether the correlations agree to 0.01, which allows for products in half precision."""
-    deviations = abs(cov.diagonal(0, -2, -1)) ** 0.5
-    allowed = 0.01 * deviations[..., :, None] * deviations[..., None, :]
-    return (abs(cov - cov.mT) <= allowed).all((-2, -1))
-
-
-def _eigenvalue_noise(cov: Any) -> Any:
-    """How far below 0 rounding may put the eigenvalues of a singular covariance."""
-    limits = np.finfo(cov.dtype)
-    return (16 * limits.eps * abs(cov.diagonal(0, -2, -1))).sum(-1) + limits.tiny
-
-
-def _check_covariance(cov: np.ndarray, method: str) -> None:
-    if not _is_symmetric(cov).all():
-        raise ValueError("cov must be symmetric; pass the whole covariance, not a triangle of it")
-    rule, lift = 'definite; for a singular one pass method="eigh"', 0
+def check_covariance(cov: Numbers, method: str, name: str = "cov") -> None:
+    """Raise if `cov` is known and has no root. This also works while a program is being traced."""
+    if not (checks_values() and is_on_host(cov)):
+        return
+    require(FINITE.contains, f"{name} must be finite in {cov.dtype}", **{name: cov})
+    with jax.sharding.use_abstract_mesh(AbstractMesh((), ())), jax.ensure_compile_time_eval():
+        known = jnp.asarray(np.asarray(cov))
+        if not any(map(math.isnan, extremes(covariance_root(known, method)) or ())):
+            return
+        if not is_symmetric(known).all():
+            raise ValueError(f"{name} must be symmetric; pass the whole matrix, not a triangle")
     if method != "cholesky":
-        rule, lift = (
-            "semi-definite",
-            np.multiply.outer(_eigenvalue_noise(cov), np.eye(cov.shape[-1])),
-        )
-    try:
-        np.linalg.cholesky(cov / 2 + cov.mT / 2 + lift)
-    except np.linalg.LinAlgError:
-        raise ValueError(f"cov must be positive {rule}") from None
-
-
-def _square_root(cov: jax.Array, method: str) -> jax.Array:
-    """A matrix whose product with its transpose is `cov`, or NaN if there is none."""
-    is_valid = _is_symmetric(cov)
-    if method == "cholesky":
-        root = jnp.linalg.cholesky(cov)
-    elif method == "eigh":
-        variances, axes = jnp.linalg.eigh(cov)
-        is_valid &= (variances >= -_eigenvalue_noise(cov)[..., None]).all(-1)
-        root = axes * jnp.sqrt(jnp.maximum(variances, 0))[..., None, :]
-    else:
-        axes, variances, _ = jnp.linalg.svd(cov)
-        # Singular values add up to more than the trace exactly when an eigenvalue is negative.
-        surplus = (variances - cov.diagonal(0, -2, -1)).sum(-1)
-        is_valid &= surplus <= 2 * cov.shape[-1] * _eigenvalue_noise(cov)
-        root = axes * jnp.sqrt(variances)[..., None, :]
-    return jnp.where(is_valid[..., None, None], root, np.nan)
+        raise ValueError(f"{name} must be positive semi-definite")
+    raise ValueError(
+        f'{name} must be positive definite in {cov.dtype}; for a singular one pass method="eigh"'
+    )
 
 
 @compiled
@@ -237,8 +347,10 @@ def _multivariate_normal(
 ) -> jax.Array:
     normal = source.draw(NORMAL, (*shape, mean.shape[-1]), mean.dtype)
     # A GPU's default for float32 products keeps only ten bits.
-    centred = jnp.einsum("...j,...ij->...i", normal, _square_root(cov, method), precision="highest")
-    return (FINITE.or_nan(mean, normal.shape) + centred).astype(dtype)
+    centred = jnp.einsum(
+        "...j,...ij->...i", normal, covariance_root(cov, method), precision="highest"
+    )
+    return narrowed(lax.broadcast_to_rank(mean, normal.ndim) + centred, dtype)
 
 
 def orthogonal(
@@ -250,12 +362,27 @@ def orthogonal(
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Uniformly random orthogonal matrices, of shape `shape + (n, m)`. `m` defaults to `n`.
+    """Uniformly random orthogonal matrices. Whichever are fewer, rows or columns, are orthonormal.
 
-    Whichever are fewer, rows or columns, are orthonormal. A complex dtype gives unitary matrices.
+    Args:
+        key: A random key.
+        n: The number of rows.
+        shape: The batch shape.
+        dtype: A float dtype, or a complex one for unitary matrices. The default is float32, or
+            float64 with x64 on.
+        m: The number of columns. By default `n`.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of shape `(*shape, n, m)`.
+
+    Examples:
+        >>> q = keyrng.orthogonal(keyrng.key(0), 3)
+        >>> np.allclose(q @ q.T, np.eye(3), atol=1e-5)
+        True
     """
     sides = as_shape((n,), "n") + as_shape((n if m is None else m,), "m")
-    shape, dtype = as_shape(as_shape(shape) + sides), as_dtype(dtype, FLOATS + COMPLEX, float)
+    shape, dtype = as_shape(as_shape(shape) + sides), as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)
     return _orthogonal(key, shape=shape, dtype=dtype, out_sharding=out_sharding)
 
 
@@ -264,12 +391,11 @@ def _orthogonal(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     is_wide = shape[-2] < shape[-1]
     tall = (*shape[:-2], shape[-1], shape[-2]) if is_wide else shape
     if dtype in COMPLEX:
-        real = np.finfo(dtype).dtype
-        normal = lax.complex(*(source.part(i).draw(NORMAL, tall, real) for i in range(2)))
+        normal = _draw_complex_normal(source, tall, dtype)
     else:
         normal = source.draw(NORMAL, tall, working_dtype(dtype))
     q, r = jnp.linalg.qr(normal)
-    # QR is unique, and so unbiased, only once r's diagonal is positive.
+    # QR is unique, and so unbiased, only once r's diagonal is positive (Mezzadri, 2007).
     diagonal = r.diagonal(0, -2, -1)[..., None, :]
     q *= jnp.where(diagonal == 0, 1, jnp.sign(diagonal))
     return (q.mT if is_wide else q).astype(dtype)

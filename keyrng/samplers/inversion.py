@@ -1,7 +1,7 @@
 """Samplers that invert a distribution function.
 
-Each takes the uniform that JAX takes, but with all of its 32 or 64 bits in both tails. Half
-precision is computed in float32 and rounded to nearest, so what it cannot hold becomes infinite.
+Each takes the uniform that JAX takes, but with all of its 32 or 64 bits in both tails. Narrower
+floats are computed in float32 and rounded to nearest.
 """
 
 from collections.abc import Callable
@@ -11,13 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
     COMPLEX,
-    FLOATS,
-    INTEGERS,
-    UNSIGNED,
+    EVERY_FLOAT,
+    EVERY_INTEGER,
     Numbers,
     Parameter,
     Shape,
@@ -26,6 +25,8 @@ from keyrng._arguments import (
     as_float_dtype,
     as_floats,
     as_shape,
+    cached_for_numbers,
+    narrowed,
     require,
     require_choice,
     result_shape,
@@ -36,14 +37,14 @@ from keyrng.laws.integers import BERNOULLI, BITS
 from keyrng.laws.law import Law
 from keyrng.laws.uniform import SIGNED
 from keyrng.numerics.elementary import sin_pi
-from keyrng.samplers.compiled import OutSharding, compiled
-from keyrng.samplers.domains import NON_NEGATIVE, POSITIVE, Domain, cached_for_numbers
+from keyrng.numerics.triangle import is_triangle, triangular_quantile
+from keyrng.samplers.compiled import OutSharding, compiled, start_at
+from keyrng.samplers.domains import CHANCE, ZERO_TO_INFINITY, at_least_tiny
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 from keyrng.workarounds.sharding import sharded_like
 
-_SIGNED_NUMBERS = (*(dtype for dtype in INTEGERS if dtype not in UNSIGNED), *FLOATS, *COMPLEX)
-_CHANCE = Domain("in (0, 1] and not subnormal", lambda p: POSITIVE.contains(p) & (p <= 1))
+_SIGNED_NUMBERS = (*(d for d in EVERY_INTEGER if jnp.iinfo(d).min < 0), *EVERY_FLOAT, *COMPLEX)
 
 
 def draw_signed(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -76,16 +77,22 @@ def _logistic_quantile(signed: jax.Array) -> jax.Array:
 @compiled
 def _inverted(source: Source, *, law: Law | Callable, shape: Shape, dtype: np.dtype) -> jax.Array:
     if isinstance(law, Law):
-        return source.draw(law, shape, working_dtype(dtype)).astype(dtype)
-    return law(draw_signed(source, shape, dtype)).astype(dtype)
+        return narrowed(source.draw(law, shape, working_dtype(dtype)), dtype)
+    return narrowed(law(draw_signed(source, shape, dtype)), dtype)
 
 
 def _standard(
-    law: Law | Callable, key: jax.Array, shape: ShapeLike, dtype: Any, out_sharding: OutSharding
+    law: Law | Callable,
+    key: jax.Array,
+    shape: ShapeLike,
+    dtype: Any,
+    offset: ArrayLike,
+    out_sharding: OutSharding,
 ) -> jax.Array:
     """Values of a law without parameters, or of a quantile function of `SIGNED` uniforms."""
     shape, dtype = as_shape(shape), as_float_dtype(dtype)
-    return _inverted(key, law=law, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _inverted(key, law=law, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 def cauchy(
@@ -93,10 +100,27 @@ def cauchy(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Standard Cauchy values, with density 1 / (pi (1 + x**2))."""
-    return _standard(_cauchy_quantile, key, shape, dtype, out_sharding)
+    """Standard Cauchy values, with density 1 / (pi (1 + x**2)).
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> values = keyrng.cauchy(keyrng.key(0), (100_000,))
+        >>> round(float((abs(values) < 1).mean()), 1)
+        0.5
+    """
+    return _standard(_cauchy_quantile, key, shape, dtype, offset, out_sharding)
 
 
 def exponential(
@@ -104,10 +128,27 @@ def exponential(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Exponential values of mean 1. In float32 they run from 1.2e-10 to 22.9."""
-    return _standard(EXPONENTIAL, key, shape, dtype, out_sharding)
+    """Exponential values of mean 1. In float32 they run from 1.2e-10 to 22.9.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> values = keyrng.exponential(keyrng.key(0), (100_000,))
+        >>> round(float(values.mean()), 1)
+        1.0
+    """
+    return _standard(EXPONENTIAL, key, shape, dtype, offset, out_sharding)
 
 
 def gumbel(
@@ -116,11 +157,29 @@ def gumbel(
     dtype: DTypeLike | None = None,
     mode: str | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Standard Gumbel values. In float32 they reach 22.9, whatever the `mode`."""
+    """Standard Gumbel values, with distribution function exp(-exp(-x)).
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        mode: JAX's precision switch. With any value of it, float32 values reach 22.9.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> values = keyrng.gumbel(keyrng.key(0), (100_000,))
+        >>> round(float(values.mean()), 1)
+        0.6
+    """
     require_choice(mode, "mode", PRECISION_MODES)
-    return _standard(GUMBEL, key, shape, dtype, out_sharding)
+    return _standard(GUMBEL, key, shape, dtype, offset, out_sharding)
 
 
 def laplace(
@@ -128,10 +187,27 @@ def laplace(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Standard Laplace values, with density exp(-|x|) / 2."""
-    return _standard(_mirrored_laplace_quantile, key, shape, dtype, out_sharding)
+    """Standard Laplace values, with density exp(-|x|) / 2.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> values = keyrng.laplace(keyrng.key(0), (100_000,))
+        >>> round(float(abs(values).mean()), 1)
+        1.0
+    """
+    return _standard(_mirrored_laplace_quantile, key, shape, dtype, offset, out_sharding)
 
 
 def logistic(
@@ -139,10 +215,27 @@ def logistic(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Standard logistic values, with distribution function 1 / (1 + exp(-x))."""
-    return _standard(_logistic_quantile, key, shape, dtype, out_sharding)
+    """Standard logistic values, with distribution function 1 / (1 + exp(-x)).
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> values = keyrng.logistic(keyrng.key(0), (100_000,))
+        >>> round(float(values.std()), 1)
+        1.8
+    """
+    return _standard(_logistic_quantile, key, shape, dtype, offset, out_sharding)
 
 
 def pareto(
@@ -151,18 +244,37 @@ def pareto(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Values from 1 up that exceed x with chance x**-b. A traced `b` <= 0 gives NaN."""
+    """Pareto values, from 1 up, that exceed x with chance x**-b.
+
+    Args:
+        key: A random key.
+        b: The tail's power, from 0 (which gives infinity) to infinity (which gives 1).
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where a traced `b` is negative.
+
+    Examples:
+        >>> round(float(keyrng.pareto(keyrng.key(0), 3, (100_000,)).mean()), 1)
+        1.5
+    """
     dtype = as_float_dtype(dtype)
-    b = POSITIVE.checked(b, "b", dtype)
-    return _pareto(key, b, shape=result_shape(shape, b=b), dtype=dtype, out_sharding=out_sharding)
+    b = ZERO_TO_INFINITY.checked(b, "b", dtype)
+    shape = result_shape(shape, b=b)
+    start = start_at(offset, shape)
+    return _pareto(key, b, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
 def _pareto(source: Source, b: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    depth = draw_exponential(source, shape, dtype)
-    return jnp.exp(depth / POSITIVE.or_nan(b, shape)).astype(dtype)
+    inverse = 1 / at_least_tiny(ZERO_TO_INFINITY.or_nan(b, shape))
+    return narrowed(jnp.exp(draw_exponential(source, shape, dtype) * inverse), dtype)
 
 
 def rayleigh(
@@ -171,19 +283,37 @@ def rayleigh(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Lengths of 2-d normal vectors of deviation `scale`. A traced `scale` < 0 gives NaN."""
+    """Rayleigh values: the lengths of normal vectors in two dimensions.
+
+    Args:
+        key: A random key.
+        scale: The standard deviation of each coordinate, at least 0.
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where a traced `scale` is negative.
+
+    Examples:
+        >>> round(float(keyrng.rayleigh(keyrng.key(0), 2, (100_000,)).mean()), 1)
+        2.5
+    """
     dtype = as_float_dtype(dtype)
-    scale = NON_NEGATIVE.checked(scale, "scale", dtype)
+    scale = ZERO_TO_INFINITY.checked(scale, "scale", dtype)
     shape = result_shape(shape, scale=scale)
-    return _rayleigh(key, scale, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _rayleigh(key, scale, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
 def _rayleigh(source: Source, scale: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     depth = exponential_quantile(-draw_signed(source, shape, dtype))
-    return (NON_NEGATIVE.or_nan(scale, shape) * jnp.sqrt(2 * depth)).astype(dtype)
+    return narrowed(ZERO_TO_INFINITY.or_nan(scale, shape) * jnp.sqrt(2 * depth), dtype)
 
 
 def weibull_min(
@@ -192,29 +322,48 @@ def weibull_min(
     concentration: Parameter,
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
+    *,
+    offset: ArrayLike = 0,
 ) -> jax.Array:
-    """Values that exceed x with chance exp(-(x / scale)**concentration).
+    """Weibull values, which exceed x with chance exp(-(x / scale)**concentration).
 
-    `shape` and the parameters broadcast together, and every element is an independent draw.
-    A traced `scale` < 0 or `concentration` <= 0 gives NaN.
+    Args:
+        key: A random key.
+        scale: The scale, at least 0.
+        concentration: The power, from 0 to infinity.
+        shape: The shape of the draw. It and the parameters broadcast together.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+
+    Returns:
+        Independent values, with NaN where a traced parameter is negative.
+
+    Examples:
+        >>> round(float(keyrng.weibull_min(keyrng.key(0), 2, 1.5, (100_000,)).mean()), 1)
+        1.8
     """
     dtype = as_float_dtype(dtype)
-    scale = NON_NEGATIVE.checked(scale, "scale", dtype)
-    concentration = POSITIVE.checked(concentration, "concentration", dtype)
+    scale = ZERO_TO_INFINITY.checked(scale, "scale", dtype)
+    concentration = ZERO_TO_INFINITY.checked(concentration, "concentration", dtype)
     draws = jax.ShapeDtypeStruct(as_shape(shape), dtype)
     shape = result_shape(None, draws=draws, scale=scale, concentration=concentration)
-    return _weibull_min(key, scale, concentration, shape=shape, dtype=dtype)
+    start = start_at(offset, shape)
+    return _weibull_min(key, scale, concentration, shape=shape, dtype=dtype, start=start)
 
 
 @compiled
 def _weibull_min(
-    source: Source, scale: jax.Array, concentration: jax.Array, *, shape: Shape, dtype: np.dtype
+    source: Source, *parameters: jax.Array, shape: Shape, dtype: np.dtype
 ) -> jax.Array:
+    scale, concentration = (ZERO_TO_INFINITY.or_nan(x, shape) for x in parameters)
     depth = draw_exponential(source, shape, dtype)
     # The power is applied in two halves, since it may overflow where the result does not.
-    root = jnp.exp(jnp.log(depth) / (2 * POSITIVE.or_nan(concentration, shape)))
-    root = jnp.minimum(root, jnp.finfo(root.dtype).max)
-    return (NON_NEGATIVE.or_nan(scale, shape) * root * root).astype(dtype)
+    root = jnp.exp(jnp.log(depth) * (0.5 / at_least_tiny(concentration)))
+    # An infinite factor must not meet one of 0.
+    root = jnp.where(
+        (scale == np.inf) & (root == 0), 1, jnp.minimum(root, jnp.finfo(root.dtype).max)
+    )
+    return narrowed(scale * root * root, dtype)
 
 
 def triangular(
@@ -225,16 +374,35 @@ def triangular(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
     """Values whose density rises linearly from `left` to `mode`, and falls to 0 at `right`.
 
-    Traced corners that are out of order or not finite give NaN.
+    Args:
+        key: A random key.
+        left: The lower end.
+        mode: The peak. One that rounding has put just beyond an end counts as that end.
+        right: The upper end.
+        shape: The shape of the result, to which the parameters broadcast. By default theirs.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where traced corners are out of order or not finite.
+
+    Examples:
+        >>> round(float(keyrng.triangular(keyrng.key(0), 0, 1, 5, (100_000,)).mean()), 1)
+        2.0
     """
     dtype = as_float_dtype(dtype)
     corners = _checked_corners(left, mode, right, working_dtype(dtype))
     shape = result_shape(shape, **corners)
-    return _triangular(key, *corners.values(), shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _triangular(
+        key, *corners.values(), shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
 
 
 @cached_for_numbers
@@ -244,12 +412,8 @@ def _checked_corners(
     given = {"left": left, "mode": mode, "right": right}
     corners = {name: as_floats(value, name, work) for name, value in given.items()}
     result_shape(None, **corners)
-    require(_is_triangle, "left, mode and right must be finite and in that order", **corners)
+    require(is_triangle, "left, mode and right must be finite and in that order", **corners)
     return corners
-
-
-def _is_triangle(left: Any, mode: Any, right: Any) -> Any:
-    return (-np.inf < left) & (left <= mode) & (mode <= right) & (right < np.inf)
 
 
 @compiled
@@ -258,41 +422,7 @@ def _triangular(source: Source, *corners: jax.Array, shape: Shape, dtype: np.dty
         *(lax.broadcast_to_rank(c, len(shape)) for c in corners)
     )
     signed = sharded_like(draw_signed(source, shape, dtype), left)
-    return _triangular_quantile(signed, left, mode, right).astype(dtype)
-
-
-def _locate_in_triangle(
-    signed: jax.Array, left: jax.Array, mode: jax.Array, right: jax.Array
-) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    """The quantile, and its derivatives in the three corners."""
-    # Halving keeps the width of a triangle from -3e38 to 3e38 finite.
-    shrink = jnp.where(jnp.isfinite(right - left), 1, jnp.full_like(left, 0.5))
-    shrink = jnp.where(_is_triangle(left, mode, right), shrink, np.nan)
-    left, mode, right = left * shrink, mode * shrink, right * shrink
-
-    # Everything is measured from the end whose tail the draw is in, as a share of the width.
-    is_low = signed > 0
-    end, width = jnp.where(is_low, left, right), jnp.where(is_low, right - left, left - right)
-    tail, peak = abs(signed), (mode - end) / jnp.where(width == 0, 1, width)
-    root = jnp.sqrt(jnp.where(tail < peak, tail * peak, (1 - tail) * (1 - peak)))
-    share = jnp.where(tail < peak, root, (tail + (1 - tail) * peak) / (1 + root))
-
-    by_mode = root / (2 * jnp.where(tail < peak, peak, 1 - peak))
-    by_far_end = share - peak * by_mode
-    by_right = jnp.where(is_low, by_far_end, 1 - by_mode - by_far_end)
-    return (end + width * share) * (1 / shrink), (1 - by_mode - by_right, by_mode, by_right)
-
-
-@jax.custom_jvp
-def _triangular_quantile(signed: jax.Array, *corners: jax.Array) -> jax.Array:
-    return _locate_in_triangle(signed, *corners)[0]
-
-
-@_triangular_quantile.defjvp
-def _triangular_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, Any]:
-    """Automatic differentiation would square the width, which overflows or vanishes."""
-    value, slopes = _locate_in_triangle(*primals)
-    return value, sum(map(jnp.multiply, slopes, tangents[1:]))
+    return narrowed(triangular_quantile(signed, left, mode, right), dtype)
 
 
 def geometric(
@@ -301,16 +431,33 @@ def geometric(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """The number of trials up to and including the first success, each with chance `p`.
+    """The number of trials up to and including the first success.
 
-    Counts beyond the dtype become its largest value. A traced `p` outside (0, 1] gives 0.
+    Counts beyond the dtype become its largest value, and so does every count for `p` = 0.
+
+    Args:
+        key: A random key.
+        p: Each trial's chance of success, in [0, 1] up to rounding.
+        shape: The shape of the result, to which the parameter broadcasts. By default its own.
+        dtype: An integer dtype. The default is int32, or int64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The counts, with 0 where a traced `p` is invalid.
+
+    Examples:
+        >>> round(float(keyrng.geometric(keyrng.key(0), 0.25, (100_000,)).mean()), 1)
+        4.0
     """
-    dtype = as_dtype(dtype, INTEGERS, int)
-    p = _CHANCE.checked(p, "p", np.dtype(np.float64 if dtype.itemsize == 8 else np.float32))
+    dtype = as_dtype(dtype, EVERY_INTEGER, int)
+    p = CHANCE.checked(p, "p", np.dtype(np.float64 if dtype.itemsize == 8 else np.float32))
     shape = result_shape(shape, p=p)
-    return _geometric(key, p, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _geometric(key, p, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled
@@ -320,12 +467,12 @@ def _geometric(source: Source, p: jax.Array, *, shape: Shape, dtype: np.dtype) -
     Runs are so short that the place in the last one is nearly uniform, and comes from fresh bits.
     """
     word, bits = np.dtype(f"uint{8 * p.dtype.itemsize}"), 8 * p.dtype.itemsize
-    p = lax.broadcast_to_rank(lax.stop_gradient(p), len(shape))
+    p = at_least_tiny(CHANCE.or_nan(lax.stop_gradient(p), shape))
     # The chance of a success within a run is below 2**-6 in float32 and 2**-16 in float64.
     exponent = lax.bitcast_convert_type(p, word) >> jnp.finfo(p.dtype).nmant
     unit_run = jnp.finfo(p.dtype).maxexp - 2 - (6 if bits == 32 else 16)
     length = word.type(1) << (unit_run - exponent.clip(unit_run - bits + 1, unit_run))
-    rate = -jnp.log1p(-p)
+    rate = jnp.minimum(-jnp.log1p(-p), 2.0**100)
     runs = exponential_quantile(-draw_signed(source, shape, p.dtype)) / (
         rate * length.astype(p.dtype)
     )
@@ -336,10 +483,10 @@ def _geometric(source: Source, p: jax.Array, *, shape: Shape, dtype: np.dtype) -
     surplus = rate * (place.astype(p.dtype) - mirrored.astype(p.dtype)) / 2
     place = jnp.where(runs - jnp.floor(runs) < surplus, mirrored, place)
 
-    largest = word.type(np.iinfo(dtype).max)
+    largest = word.type(jnp.iinfo(dtype).max)
     fits = runs * length.astype(p.dtype) < 2.0**bits
     failures = jnp.where(fits, runs.astype(word) * length + place, largest)
-    return jnp.where(_CHANCE.contains(p), jnp.minimum(failures, largest - 1) + 1, 0).astype(dtype)
+    return jnp.where(p > 0, jnp.minimum(failures, largest - 1) + 1, 0).astype(dtype)
 
 
 def rademacher(
@@ -347,11 +494,28 @@ def rademacher(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """-1 or 1 with equal chances, in any dtype that has a sign."""
+    """-1 or 1 with equal chances.
+
+    Args:
+        key: A random key.
+        shape: The shape of the result.
+        dtype: Any dtype that has a sign. The default is int32, or int64 with x64 on.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Examples:
+        >>> sorted(set(keyrng.rademacher(keyrng.key(0), (100,)).tolist()))
+        [-1, 1]
+    """
     shape, dtype = as_shape(shape), as_dtype(dtype, _SIGNED_NUMBERS, int)
-    return _rademacher(key, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _rademacher(key, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import jax
 import numpy as np
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._arguments import (
     Numbers,
@@ -11,6 +11,8 @@ from keyrng._arguments import (
     ShapeLike,
     as_float_dtype,
     as_floats,
+    cached_for_numbers,
+    narrowed,
     require,
     require_choice,
     result_shape,
@@ -18,8 +20,7 @@ from keyrng._arguments import (
 )
 from keyrng.laws.truncated import TRUNCATED_NORMAL, confined, interval_between, is_interval, slopes
 from keyrng.laws.uniform import SIGNED
-from keyrng.samplers.compiled import OutSharding, compiled
-from keyrng.samplers.domains import cached_for_numbers
+from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 
@@ -32,18 +33,39 @@ def truncated_normal(
     dtype: DTypeLike | None = None,
     *,
     mode: str | None = "low",
+    offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
     """Standard normal values given that they lie in (lower, upper), however far out or narrow.
 
-    Either bound may be infinite. A bound is returned only if the dtype has no number between the
-    two. Every `mode` gives the accurate result. Traced bounds that are reversed or NaN give NaN.
+    A bound is returned only if the dtype has no number between the two. Derivatives in the bounds
+    keep each value's quantile fixed.
+
+    Args:
+        key: A random key.
+        lower: The lower bound, which may be -inf.
+        upper: The upper bound, which may be inf.
+        shape: The shape of the result, to which the parameters broadcast. By default theirs.
+        dtype: A float dtype. The default is float32, or float64 with x64 on.
+        mode: JAX's precision switch. Every value of it gives the accurate result.
+        offset: The index in the key's stream at which the draw starts.
+        out_sharding: How to shard the result.
+
+    Returns:
+        The values, with NaN where traced bounds are reversed or NaN.
+
+    Examples:
+        >>> round(float(keyrng.truncated_normal(keyrng.key(0), 15, jnp.inf, (10_000,)).mean()), 1)
+        15.1
     """
     require_choice(mode, "mode", PRECISION_MODES)
     dtype = as_float_dtype(dtype)
     low, high = _checked_bounds(lower, upper, working_dtype(dtype))
     shape = result_shape(shape, lower=low, upper=high)
-    return _truncated_normal(key, low, high, shape=shape, dtype=dtype, out_sharding=out_sharding)
+    start = start_at(offset, shape)
+    return _truncated_normal(
+        key, low, high, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
 
 
 @cached_for_numbers
@@ -65,7 +87,7 @@ def _truncated_normal(
         value = confined(value, jax.lax.stop_gradient(lower), jax.lax.stop_gradient(upper), dtype)
     # The same uniforms once more. Unless a derivative needs them, they are never computed.
     signed = source.draw(SIGNED, shape, lower.dtype)
-    return _following_bounds(value, signed, lower, upper).astype(dtype)
+    return narrowed(_following_bounds(value, signed, lower, upper), dtype)
 
 
 @jax.custom_jvp

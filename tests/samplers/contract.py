@@ -59,6 +59,8 @@ class Sampler:
     """Changes to the first case that make it invalid. The error must name a changed parameter."""
     on_invalid: Callable = lambda **parameters: np.nan
     """What invalid traced parameters give."""
+    limits: Sequence[tuple[dict[str, Any], Any]] = ()
+    """Changes to the first case, at the edge of the domain, each with the one value they give."""
     differentiable: Sequence[str] = ()
     """The parameters in which the draws have an unbiased derivative."""
     tolerance: Callable = lambda value, **parameters: 8 * abs(value)
@@ -71,7 +73,8 @@ class Sampler:
     """Further keywords of the call, which are fixed at compile time."""
     call: Callable | None = None
     """`call(key, shape, dtype, **parameters)`, if passing all of these by keyword will not do.
-    Its result has `shape` as its leading axes, and one draw at each place."""
+    Its result has `shape` as its leading axes, and one draw at each place. If it takes `offset`,
+    that is tested."""
     variant: str = ""
     """Tells apart several descriptions of one function."""
     elementwise: bool = True
@@ -91,9 +94,13 @@ class Sampler:
     def keywords(self):
         return inspect.signature(getattr(keyrng, self.name)).parameters
 
+    @property
+    def has_offset(self):
+        return "offset" in (inspect.signature(self.call).parameters if self.call else self.keywords)
+
     def draw(self, key, parameters, shape, dtype, **options):
         if self.call:
-            return self.call(key, shape, np.dtype(dtype), **parameters)
+            return self.call(key, shape, np.dtype(dtype), **parameters, **options)
         options |= {"dtype": dtype} if "dtype" in self.keywords else {}
         return getattr(keyrng, self.name)(key, shape=shape, **parameters, **self.static, **options)
 

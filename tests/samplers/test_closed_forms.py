@@ -9,7 +9,6 @@ from scipy import stats
 import keyrng
 from keyrng.samplers.inversion import draw_gumbel
 from keyrng.source import open_key
-from tests.samplers.cases.gaussian import INDEFINITE, MEAN, linear_laws
 from tests.samplers.contract import Projection
 from tests.samplers.fit import assert_fits
 
@@ -55,18 +54,33 @@ def test_geometric_favours_early_places_within_a_run():
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "value"),
+    ("name", "arguments", "distribution"),
     [
-        ("triangular", (2.0, 2.0, 2.0), 2),
-        ("rayleigh", (0.0,), 0),
-        ("lognormal", (0.0,), 1),
-        ("weibull_min", (0.0, 1e-4), 0),
-        ("double_sided_maxwell", (3.0, 0.0), 3),
-        ("geometric", (1e-37,), 2**31 - 1),
+        ("t", (np.inf,), stats.norm()),
+        ("f", (4, np.inf), stats.chi2(4, scale=1 / 4)),
+        ("wald", (np.inf,), stats.levy()),
+        ("lognormal", (-0.5,), stats.lognorm(0.5)),
+        ("triangular", (0, 1.000001, 1), stats.triang(1)),
     ],
 )
-def test_degenerate_laws_give_their_one_value(name, arguments, value):
-    np.testing.assert_array_equal(getattr(keyrng, name)(KEY, *arguments, (100,)), value)
+def test_the_edge_of_a_domain_gives_the_limiting_distribution(name, arguments, distribution):
+    draws = getattr(keyrng, name)(KEY, *arguments, (2**16,))
+    assert_fits(np.asarray(draws), Projection(None, distribution))
+
+
+def test_complex_lognormal_is_the_exponential_of_a_complex_normal():
+    expected = np.exp(0.5 * np.asarray(keyrng.normal(KEY, (99,), "complex64")))
+    np.testing.assert_allclose(keyrng.lognormal(KEY, 0.5, (99,), "complex64"), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+def test_float8_is_rounded_from_float32_and_never_nan(dtype):
+    wide = np.asarray(keyrng.cauchy(KEY, SIZE))
+    held = wide.clip(-448, 448) if dtype.endswith("fn") else wide
+    expected = held.astype(dtype).astype(np.float32)
+    np.testing.assert_array_equal(np.float32(keyrng.cauchy(KEY, SIZE, dtype)), expected)
+    inside = np.float32(keyrng.truncated_normal(KEY, [1, -np.inf], [np.inf, 0], (999, 2), dtype))
+    assert inside[:, 0].min() > 1 and inside[:, 1].max() < 0
 
 
 def test_weibull_min_draws_anew_for_each_parameter():
@@ -102,29 +116,12 @@ def test_result_shapes(name, arguments, shape):
         ("multivariate_normal", ([0, 0], np.ones((2, 2))), ValueError, 'pass method="eigh"'),
         ("multivariate_normal", ([0], [[1]], (), None, "qr"), ValueError, "method"),
         ("multivariate_normal", ([[0]] * 2, [[1]], (3,)), ValueError, "broadcast a batch of means"),
-        ("pareto", (1e300,), ValueError, "b must .* in float32"),
+        ("t", (1e-300,), ValueError, "df must .* in float32"),
     ],
 )
 def test_errors_name_the_argument(name, arguments, error, message):
     with pytest.raises(error, match=message):
         getattr(keyrng, name)(KEY, *arguments)
-
-
-@pytest.mark.parametrize("method", ["eigh", "svd"])
-def test_multivariate_normal_takes_singular_covariances_but_not_indefinite_ones(method):
-    def draw(cov):
-        return keyrng.multivariate_normal(KEY, MEAN, cov, (2**16,), method=method)
-
-    factor = np.array([[1.1, 0.3], [-0.7, 2.0], [0.4, 0.9]])
-    singular = factor @ factor.T
-    draws = np.asarray(draw(singular))
-    for projection in linear_laws(np.array(MEAN), singular):
-        assert_fits(draws, projection)
-    assert abs((draws - MEAN) @ np.cross(*factor.T)).max() < 0.02
-
-    with pytest.raises(ValueError, match="semi-definite"):
-        draw(INDEFINITE)
-    assert np.isnan(jax.jit(draw)(np.float32(INDEFINITE))).all()
 
 
 @pytest.mark.parametrize(("n", "m", "dtype"), [(5, 2, "float32"), (3, 3, "complex64")])

@@ -17,6 +17,8 @@ To add a sampler or a case:
    cases/<family>.txt. A released line never changes; delete an unreleased one to have it redone.
 3. Run `pytest tests/samplers/test_contract.py -m 'not gpu' -k <family>`, or `-k <sampler>`.
 
+test_contract_tools.py runs the same descriptions under JAX's debugging tools and `shard_map`.
+
 Cases are cheap, since those with parameters of the same shapes share one compiled function. Each
 `Sampler` and each dtype costs compilations.
 """
@@ -147,6 +149,9 @@ class Batch:
     def draw(self, key, parameters, shape=(SHORT,), **options):
         return self.sampler.draw(key, parameters, shape, self.dtype, **options)
 
+    def changed(self, change):
+        return as_arrays(self.first.case.parameters | change, self.dtype)
+
     def alone(self, key, parameters, count=SHORT):
         """One call's draws. Element-wise, they are the prefix of a draw that is compiled anyway."""
         size = self.sampler.size if self.sampler.elementwise else count
@@ -191,6 +196,39 @@ def test_parameters_broadcast_and_leave_their_neighbours_alone(batch, backend):
             batch.draw(key, batch.parameters, (columns + 1,))
 
 
+@for_samplers(lambda sampler: sampler.has_offset)
+def test_an_offset_continues_the_draw(batch):
+    key, parameters = batch.keys[0], batch.first.parameters
+    draw = jax.jit(lambda offset: batch.draw(key, parameters, offset=offset))
+    for offset in (0, 1, 1003):
+        expected = batch.alone(key, parameters, offset + SHORT)[offset:]
+        assert_agree(batch.first, draw(offset), expected)
+    with pytest.raises(ValueError, match="offset"):
+        batch.draw(key, parameters, offset=-1)
+
+
+def test_every_sampler_of_single_values_has_an_offset():
+    """Not those whose draws are vectors, matrices or orders."""
+    for sampler in FAMILY:
+        if sampler.elementwise and not sampler.call and "offset" not in sampler.keywords:
+            batch = Batch(sampler)
+            draws = jax.eval_shape(batch.draw, batch.keys[0], batch.first.parameters)
+            assert draws.ndim > 1, f"{sampler} has no offset"
+
+
+@for_samplers(lambda sampler: sampler.has_offset)
+def test_a_short_draw_has_the_very_bits_of_a_long_one(batch):
+    keys = keyrng.split(batch.keys[0], 24)
+    draw = functools.partial(batch.sampler.compiled, dtype=batch.dtype)
+    with keyrng.backend("auto"):
+        for trial in batch.trials:
+            for key in keys:
+                long = np.asarray(draw(key, trial.parameters, (4096,)))
+                for size in (1, 4):
+                    short = draw(key, trial.parameters, (size,))
+                    np.testing.assert_array_equal(short, long[:size], err_msg=str(trial))
+
+
 @for_samplers()
 def test_scan_with_constant_parameters_equals_a_loop(batch):
     parameters = batch.first.parameters
@@ -229,12 +267,22 @@ def test_out_sharding_places_the_same_draws(batch):
 @for_samplers(lambda sampler: sampler.invalid)
 def test_invalid_parameters_raise_or_give_the_documented_value(batch, backend):
     for change in batch.sampler.invalid:
-        parameters = as_arrays(batch.first.case.parameters | change, batch.dtype)
+        parameters = batch.changed(change)
         with pytest.raises(ValueError, match=rf"\b({'|'.join(change)})\b"):
             batch.draw(batch.keys[0], parameters)
         traced = batch.alone(batch.keys[0], parameters)
         documented = np.broadcast_to(batch.sampler.on_invalid(**parameters), traced.shape)
         np.testing.assert_array_equal(traced, documented, err_msg=str(change))
+
+
+@for_samplers_and_backends(lambda sampler: sampler.limits)
+def test_limits_give_their_one_value_whether_known_or_traced(batch, backend):
+    for change, value in batch.sampler.limits:
+        parameters = batch.changed(change)
+        draws = batch.alone(batch.keys[0], parameters, 1000)
+        # With only the key traced, the parameters are checked as in an eager call.
+        jax.eval_shape(functools.partial(batch.draw, parameters=parameters), batch.keys[0])
+        np.testing.assert_array_equal(draws, np.broadcast_to(value, draws.shape), str(change))
 
 
 @for_samplers(lambda sampler: sampler.differentiable, marks=lambda sampler: [])

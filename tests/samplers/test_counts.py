@@ -185,6 +185,52 @@ def test_multinomial_chances_keep_more_digits_than_float32():
     assert abs(moved.clip(-300, 300).mean() - 18.75) < 2
 
 
+@pytest.mark.parametrize(
+    "p",
+    [np.float32([1, 3]) * np.float32(unit) for unit in (2.0**-147, 1e-33, 1e38)]
+    + [np.array([1, 3]) * unit for unit in (1e-300, 1e300)],
+    ids=str,
+)
+def test_multinomial_weights_may_be_on_any_scale(p):
+    draws = keyrng.multinomial(KEY, 100, p, shape=(SIZE, 2))
+    assert_moments(np.asarray(draws)[:, 0], stats.binom(100, 0.25))
+
+
+def test_a_last_chance_below_zero_by_rounding_is_zero():
+    tenths = np.full(10, 0.1, np.float32)
+    last = 1 - tenths.cumsum()[-1]
+    assert last < 0
+    expected = keyrng.multinomial(KEY, 1000, np.append(tenths, np.float32(0)))
+    for draw in (keyrng.multinomial, jax.jit(keyrng.multinomial)):
+        assert_same(draw(KEY, 1000, np.append(tenths, last)), expected)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "shape", "expected"),
+    [
+        ((), (3,), (2,), (2, 3)),
+        ((), (3,), (2, 3), (2, 3)),
+        ((), (3,), (3,), (3,)),
+        ((), (3,), (), (3,)),
+        ((3,), (3,), (3,), (3, 3)),
+        ((), (3, 3), (5, 3), (5, 3, 3)),
+    ],
+)
+def test_multinomial_takes_the_shapes_of_both_jax_versions(n, p, shape, expected):
+    draws = jax.eval_shape(lambda: keyrng.multinomial(KEY, np.ones(n), np.ones(p), shape=shape))
+    assert draws.shape == expected
+
+
+@pytest.mark.parametrize(("dtype", "lam"), [("int4", 5), ("uint4", 14), ("int8", 120)])
+def test_a_known_rate_need_only_fit_its_dtype(dtype, lam):
+    expected = np.minimum(keyrng.poisson(KEY, lam, (999,)), jnp.iinfo(dtype).max)
+    assert keyrng.poisson(KEY, lam, (999,), dtype).tolist() == expected.tolist()
+
+
+def test_a_traced_rate_beyond_the_greatest_is_invalid_in_64_bits(x64, backend):
+    assert poisson(KEY, np.array([2e12, np.inf, -1e-9])).tolist() == [-1, -1, 0]
+
+
 def test_an_invalid_multinomial_row_spoils_no_other():
     draw = jax.jit(functools.partial(keyrng.multinomial, dtype="int8", unroll=True))
     n = np.array([9, 2**31, np.nan, 9, 9, 1000, 9.9], np.float32)
@@ -223,20 +269,20 @@ def test_a_symbolic_number_of_categories_is_refused():
     ("name", "arguments", "options", "error", "message"),
     [
         ("poisson", [3e9], {}, ValueError, r"lam .* fit in int32"),
-        ("poisson", [[1, 100]], {"dtype": "int8"}, ValueError, r"\[0, 81\].*lam=100"),
+        ("poisson", [[1, 128]], {"dtype": "int8"}, ValueError, r"\[0, 127\].*lam=128"),
         ("poisson", [jnp.float16(np.inf)], {}, ValueError, "lam must lie"),
         ("poisson", [10**30], {}, ValueError, "lam must lie"),
         ("poisson", [3], {"dtype": float}, TypeError, "dtype must be"),
         ("poisson", [3], {"method": "fast"}, ValueError, "method must be"),
         ("poisson", ["3"], {}, TypeError, "lam must be a real"),
         ("binomial", [2**40 + 1, 0.5], {}, ValueError, "n must lie"),
-        ("binomial", [10, 1 + 1e-12], {}, ValueError, "p must lie"),
+        ("binomial", [10, 1.0001], {}, ValueError, "p must lie"),
         ("binomial", [1e6, 0.5], {"dtype": "float16"}, ValueError, "float16 cannot hold"),
         ("multinomial", [2**31, [1, 1]], {}, ValueError, "64-bit mode"),
         ("multinomial", [5, 0.5], {}, ValueError, "last axis"),
         ("multinomial", [5, []], {}, ValueError, "last axis"),
-        ("multinomial", [5, [1e-40, 1e-40]], {}, ValueError, "rescale"),
-        ("multinomial", [5, [1, 1]], {"shape": (3,)}, ValueError, r"shape=\(3, 2\)"),
+        ("multinomial", [[0, 5], [0, 0]], {}, ValueError, "positive weight unless its n is 0"),
+        ("multinomial", [[5, 6], [1, 1]], {"shape": (3,)}, ValueError, "broadcast n"),
         ("multinomial", [[5, 6], np.ones((3, 2))], {}, ValueError, "broadcast"),
         ("multinomial", [999, [1, 1]], {"dtype": "uint8"}, ValueError, "uint8 cannot hold"),
         ("multinomial", [5, [1, 1]], {"unroll": -1}, ValueError, "unroll"),

@@ -194,7 +194,7 @@ def test_any_traced_shape_gives_a_gamma_value_or_nan(shapes):
     a[(a < 0) & (a > -2e-38)] = -1
     for _ in each_isa():
         values, logs = map(np.asarray, gamma_and_log(a))
-        is_valid = (a >= 0) & (a < np.inf)
+        is_valid = a >= 0
         np.testing.assert_array_equal(np.isnan(values), ~is_valid)
         np.testing.assert_array_equal(np.isnan(logs), ~is_valid)
         assert (values[a == 0] == 0).all() and (logs[a == 0] == -np.inf).all()
@@ -212,6 +212,25 @@ def test_shares_survive_the_ends_of_the_float_range():
     pairs = keyrng.dirichlet(KEY, np.stack([a, 3 * a], -1), (2**14, 2))
     for shares in (keyrng.beta(KEY, a, 3 * a, (2**14, 2)), pairs[..., 0]):
         np.testing.assert_allclose(np.asarray(shares).mean(0), 0.25, atol=0.015)
+
+
+@pytest.mark.parametrize(
+    "least", [np.float32(2e-38), np.float32(2.0**-145), 1e-300, 1e300], ids=str
+)
+def test_only_the_ratios_of_extreme_shapes_matter(least):
+    alpha = np.array([least, 2 * least, 5 * least])
+    shares = np.asarray(keyrng.dirichlet(KEY, alpha, (2**14,)))
+    np.testing.assert_allclose(shares.mean(0), [1 / 8, 2 / 8, 5 / 8], atol=0.015)
+    assert np.mean(keyrng.beta(KEY, *alpha[:2], (2**14,))) == pytest.approx(1 / 3, abs=0.015)
+    if alpha.dtype == np.float32:
+        ratios = np.asarray(keyrng.f(KEY, *alpha[:2], (2**14,)))
+        assert np.mean(ratios > 1) == pytest.approx(1 / 3, abs=0.015)
+
+
+def test_loggamma_has_no_floor_on_its_shape(backend):
+    """Minus the logarithm times a tiny shape is exponential."""
+    logs = np.asarray(keyrng.loggamma(KEY, 1e-37, (2**14,)), np.float64)
+    assert stats.kstest(-1e-37 * logs, stats.expon.cdf).pvalue > 1e-3
 
 
 def test_infinite_power_fills_the_cube():
@@ -253,7 +272,7 @@ def test_relatives_give_the_dtype_and_shape_asked_for(dtype, x64):
     ("call", "error", "message"),
     [
         (lambda: keyrng.gamma(KEY, 1, method="fast"), ValueError, "method must be one of"),
-        (lambda: keyrng.gamma(KEY, 1e39), ValueError, "a must be .*finite"),
+        (lambda: keyrng.beta(KEY, 0, [1, 0]), ValueError, "a and b must not both be 0"),
         (lambda: keyrng.dirichlet(KEY, 1.0), ValueError, "alpha must have a last axis"),
         (lambda: keyrng.dirichlet(KEY, [[1, 1], [0, 0]]), ValueError, "positive entry"),
         (lambda: keyrng.dirichlet(KEY, np.ones((3, 2)), 4), ValueError, "cannot broadcast alpha"),

@@ -9,8 +9,9 @@ from jax import lax
 from scipy import stats
 
 import keyrng
+from tests.samplers import goldens
 from tests.samplers import test_contract as suite
-from tests.samplers.contract import Case, Projection, Sampler, Trial
+from tests.samplers.contract import Case, Projection, Sampler, Trial, families
 from tests.samplers.fit import assert_fits
 
 SIZE = Sampler.size
@@ -94,6 +95,19 @@ def test_agreement_refuses_one_draw_beyond_the_bound():
         suite.assert_agree(trial, far, draws)
     lenient = trial._replace(sampler=dataclasses.replace(sampler, borderline=1e-3))
     suite.assert_agree(lenient, far, draws)
+
+
+@pytest.mark.parametrize("spoil", [np.zeros_like, lambda x: x * 1.01], ids=["zeros", "1 % off"])
+def test_gamma_goldens_near_zero_refuse_wrong_values(spoil):
+    """At this shape the pinned values are so small that an absolute tolerance would take zeros."""
+    sampler = next(sampler for sampler in families()["gamma"] if sampler.name == "gamma")
+    case = next(case for case in sampler.cases if case.name == "underflowing")
+    trial = Trial(sampler, case, "float32", "philox")
+    _, pinned = goldens.beside_goldens("gamma", trial, np.zeros(sampler.size, np.float32))
+    pinned = pinned[pinned < 1e-7]
+    suite.assert_agree(trial, np.nextafter(pinned, np.float32(1)), pinned)
+    with pytest.raises(AssertionError, match="draws differ"):
+        suite.assert_agree(trial, spoil(pinned), pinned)
 
 
 def test_interfering_neighbours_are_refused():

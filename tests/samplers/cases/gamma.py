@@ -10,7 +10,8 @@ from tests.samplers.contract import FLOATS, Case, Projection, Sampler
 SINGLE, WIDE_FLOATS = ("float32",), ("float32", "float64")
 BORDERLINE = 2e-5
 SIZE = 2**17
-BAD = (-1.0, np.nan, np.inf)
+BAD = (-1.0, np.nan)
+INF = np.inf
 
 
 def _sampler(name, law, names, settings, bad=(0.0, *BAD), **fields):
@@ -32,6 +33,11 @@ def _log_error(value, *shapes):
     """The rounding of logarithms, which exp turns into a relative error."""
     depth = abs(np.log(np.maximum(abs(value), 1e-308)))
     return 16 * abs(value) * (1 + depth + sum(1 / np.asarray(shape) for shape in shapes))
+
+
+def _gamma_error(value, floor):
+    """The lesser of an absolute bound and `loggamma`'s, which still binds near 0."""
+    return np.minimum(8 * (value + floor), _log_error(value))
 
 
 def _gamma(a, scale=1):
@@ -105,7 +111,16 @@ SHAPES = {
 FREEDOMS = {"ordinary": [5.0], "small": [0.2], "one": [1.0], "two": [2.0], "billion": [1e9]}
 
 SAMPLERS = [
-    _sampler("gamma", _gamma, "a", SHAPES, BAD, dtypes=FLOATS, tolerance=lambda x, a: 8 * (x + 1)),
+    _sampler(
+        "gamma",
+        _gamma,
+        "a",
+        SHAPES,
+        BAD,
+        dtypes=FLOATS,
+        limits=[({"a": 0.0}, 0), ({"a": 1e-42}, 0), ({"a": -1e-42}, 0), ({"a": INF}, INF)],
+        tolerance=lambda x, a: _gamma_error(x, 1),
+    ),
     _sampler(
         "loggamma",
         _loggamma,
@@ -113,6 +128,7 @@ SAMPLERS = [
         SHAPES,
         BAD,
         dtypes=WIDE_FLOATS,
+        limits=[({"a": 0.0}, -INF), ({"a": INF}, INF)],
         tolerance=lambda x, a: 16 * (abs(x) + 1),
     ),
     _sampler(
@@ -120,7 +136,9 @@ SAMPLERS = [
         lambda df: _gamma(df / 2, 2),
         "df",
         FREEDOMS,
-        tolerance=lambda x, df: 8 * (x + 2),
+        BAD,
+        limits=[({"df": 0.0}, 0), ({"df": 1e-42}, 0), ({"df": INF}, INF)],
+        tolerance=lambda x, df: _gamma_error(x, 2),
     ),
     _sampler(
         "beta",
@@ -135,6 +153,15 @@ SAMPLERS = [
             "lopsided": [3.0, 1e9],
             "billion": [1e9, 3e8],
         },
+        invalid=[{name: value} for name in "ab" for value in BAD]
+        + [{"a": 0.0, "b": 0.0}, {"a": INF, "b": INF}],
+        limits=[
+            ({"b": 0.0}, 1),
+            ({"a": 0.0}, 0),
+            ({"a": INF}, 1),
+            ({"b": INF}, 0),
+            ({"a": 1e-42, "b": 0.0}, 1),
+        ],
         tolerance=lambda x, a, b: _log_error(x, a, b),
     ),
     _sampler(
@@ -147,7 +174,11 @@ SAMPLERS = [
             "mixed": [[0.01, 1e-4, 50.0]],
             "billion": [[1e9, 3e8, 5e8]],
         },
-        invalid=[{"alpha": [1.0, value, 1.0]} for value in BAD] + [{"alpha": [0.0] * 3}],
+        invalid=[{"alpha": [1.0, value, 1.0]} for value in (*BAD, INF)] + [{"alpha": [0.0] * 3}],
+        limits=[
+            ({"alpha": [0.0, 1.0, -1.5e-8]}, [0, 1, 0]),
+            ({"alpha": [0.0, 0.0, 1e-44]}, [0, 0, 1]),
+        ],
         tolerance=lambda x, alpha: _log_error(x, alpha.min()),
         holds=lambda x, alpha: abs(x.sum(-1) - 1) < 3e-7,
         elementwise=False,
@@ -170,6 +201,7 @@ SAMPLERS = [
             "lopsided": [1.0, 1e9],
             "billion": [1e9, 3e8],
         },
+        limits=[({"dfnum": INF, "dfden": INF}, 1), ({"dfnum": 1e-42}, 0)],
         tolerance=lambda x, dfnum, dfden: _log_error(x, dfnum, dfden),
     ),
     _sampler(
@@ -177,7 +209,6 @@ SAMPLERS = [
         lambda p: stats.gennorm(p) if p < 1e6 else stats.uniform(-1, 2),
         "p",
         {"ordinary": [1.5], "heavy": [0.1], "flat": [20.0], "box": [1e9]},
-        (0.0, -1.0, np.nan),
         tolerance=lambda x, p: _log_error(x, p),
     ),
     _sampler(
@@ -185,7 +216,6 @@ SAMPLERS = [
         _ball,
         "p",
         {"ordinary": [2.0], "spiky": [0.2], "octahedron": [1.0], "boxy": [20.0]},
-        (0.0, -1.0, np.nan),
         static={"d": 3},
         tolerance=lambda x, p: _log_error(x, p),
         elementwise=False,

@@ -72,8 +72,9 @@ def _orthogonal_laws():
     ]
 
 
-def _double_sided_maxwell(key, shape, dtype, loc, scale):
-    return keyrng.double_sided_maxwell(key, loc, scale, shape[: len(shape) - np.ndim(loc)], dtype)
+def _double_sided_maxwell(key, shape, dtype, loc, scale, offset=0):
+    leading = shape[: len(shape) - np.ndim(loc)]
+    return keyrng.double_sided_maxwell(key, loc, scale, leading, dtype, offset=offset)
 
 
 SAMPLERS = [
@@ -86,7 +87,8 @@ SAMPLERS = [
             Case("tight", {"sigma": 1e-4}),
             Case("beyond the dtype", {"sigma": 30.0}),
         ],
-        invalid=[{"sigma": -1.0}, {"sigma": np.inf}],
+        invalid=[{"sigma": np.nan}],
+        limits=[({"sigma": 0.0}, 1)],
         differentiable=["sigma"],
         tolerance=lambda x, sigma: 8 * x * (1 + sigma + abs(np.log(np.maximum(x, 1e-300)))),
     ),
@@ -100,7 +102,8 @@ SAMPLERS = [
             Case("ordinary", {"loc": 1.0, "scale": 2.0}),
             Case("tiny", {"loc": 0.0, "scale": 1e-30}, WIDE_RANGE),
         ],
-        invalid=[{"scale": -1.0}, {"loc": np.inf}],
+        invalid=[{"scale": np.nan}, {"loc": np.nan}, {"loc": np.inf, "scale": np.inf}],
+        limits=[({"scale": 0.0}, 1), ({"loc": -np.inf}, -np.inf)],
         differentiable=["loc", "scale"],
         tolerance=lambda value, loc, scale: 8 * (abs(value) + abs(loc) + scale),
     ),
@@ -114,7 +117,8 @@ SAMPLERS = [
             Case("large", {"mean": 1e4}),
             Case("huge", {"mean": 1e30}),
         ],
-        invalid=[{"mean": 0.0}, {"mean": np.inf}],
+        invalid=[{"mean": -1.0}, {"mean": np.nan}],
+        limits=[({"mean": 0.0}, 0), ({"mean": 1e-42}, 0)],
         differentiable=["mean"],
         tolerance=lambda x, mean: 16 * x * (1 + np.sqrt(np.minimum(x, mean * (mean / x)))),
         borderline=1e-5,
@@ -130,8 +134,9 @@ SAMPLERS = [
         invalid=[
             {"cov": INDEFINITE},
             {"cov": np.tril(COVARIANCE).tolist()},
-            {"mean": [np.inf] * 3},
+            {"mean": [np.nan] * 3},
         ],
+        limits=[({"mean": [-np.inf] * 3}, -np.inf)],
         size=2**16,
         differentiable=["mean", "cov"],
         tolerance=lambda value, mean, cov: 8 * (abs(value) + abs(mean) + np.sqrt(np.trace(cov))),
