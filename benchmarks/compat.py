@@ -1,6 +1,8 @@
-"""keyrng.compat beside ONNX Runtime itself, then the time and memory of every stream."""
+"""keyrng.compat beside PyTorch and ONNX Runtime, then the time and memory of every stream."""
 
 import functools
+import importlib.util
+import itertools
 import re
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -8,15 +10,18 @@ from typing import Any
 
 import harness
 import jax
+import numpy as np
 import onnx
 import onnxruntime
 from harness import Case, Work, jitted
 
-from keyrng.compat import Seed, burn, knok, migraphx, ort, rlx
+from keyrng.compat import Seed, burn, knok, migraphx, numpy, ort, pytorch, rlx
 
 SIZE, LARGE = 10**6, 10**7
 RUNTIME = "onnxruntime"
 LEAST_RATIO = 0.34  # at most three times as slow
+TORCH = "torch"
+LEAST_TORCH_RATIO = 0.125  # at most eight times as slow
 MOST_SECONDS = 2
 
 Draw = Callable[[Any, int], Any]
@@ -50,14 +55,63 @@ def runtime_cases() -> Iterator[Case]:
                 yield Case(name, mode(function, ort.key(42)), peers, {RUNTIME: LEAST_RATIO})
 
 
+def torch_cases() -> Iterator[Case]:
+    """These rows appear only where PyTorch is installed."""
+    if importlib.util.find_spec("torch") is None:
+        return
+    import torch
+
+    for size, dtype, mode in itertools.product((6, 7), ("float32", "float64"), (eager, jitted)):
+        peer = functools.partial(torch.randn, 10**size, dtype=getattr(torch, dtype))
+        draw = functools.partial(pytorch.randn, shape=10**size, dtype=dtype)
+        name = f"10^{size} pytorch.randn, {dtype}, {mode.__name__}"
+        yield Case(name, mode(draw, pytorch.key(42)), {TORCH: peer}, {TORCH: LEAST_TORCH_RATIO})
+
+
+def halves(shape: Any) -> jax.Array:
+    return jax.numpy.full(shape, 0.5, "float32")
+
+
+def pytorch_streams() -> Iterator[tuple[str, Draw, Any]]:
+    keys = {"cpu": pytorch.key(42), "cuda": pytorch.key(42, "cuda", gpu="H100")}
+    on_both: dict[str, Draw] = {
+        "rand": pytorch.rand,
+        "uniform, float64": functools.partial(pytorch.uniform, dtype="f8", low=-0.1, high=0.2),
+        "randn": pytorch.randn,
+        "normal, float16": functools.partial(pytorch.normal, dtype="f2", mean=0.1, std=0.2),
+        "normal, float64": functools.partial(pytorch.normal, dtype="f8", mean=0.1, std=0.2),
+        "trunc_normal": pytorch.trunc_normal,
+        "exponential": pytorch.exponential,
+        "randint": lambda k, n: pytorch.randint(k, 0, 1000, n),
+        "bernoulli": lambda k, n: pytorch.bernoulli(k, halves(n)),
+        "dropout": lambda k, n: pytorch.dropout(k, halves(n), 0.1),
+    }
+    on_cpu: dict[str, Draw] = {
+        "randperm": pytorch.randperm,
+        "multinomial, replacement": lambda k, n: pytorch.multinomial(k, halves(1000), n, True),
+        "multinomial, 5 of 10": lambda k, n: pytorch.multinomial(k, halves((n // 10, 10)), 5),
+    }
+    for device, key in keys.items():
+        for name, draw in (on_both | on_cpu if device == "cpu" else on_both).items():
+            yield f"pytorch.{name}, {device}", draw, key
+
+
 def streams() -> Iterator[tuple[str, Draw, Any]]:
     """The name, the function and the key of each stream."""
+    yield from pytorch_streams()
+    for rng in np.random.default_rng(42), np.random.RandomState(42):
+        name = f"numpy normal, {type(rng).__name__}"
+        yield name, lambda k, n: numpy.draw(k, "normal", size=n, as_dtype="f4"), numpy.key(rng)
+    key = ort.key(42, provider="cuda", gpu="A100")
+    yield "ort.uniform, cuda", ort.uniform, key
+    yield "ort.normal, cuda", ort.normal, key
+    yield "ort.dropout, cuda", lambda k, n: ort.dropout(k, halves(n)), key
     for stdlib in "libstdc++", "libc++", "msvc", "msvc-17.11":
         key = ort.key(42, stdlib=stdlib)
         yield f"ort.uniform, {stdlib}", ort.uniform, key
         yield f"ort.normal, {stdlib}", ort.normal, key
         yield f"ort.normal, {stdlib}, float64", functools.partial(ort.normal, dtype="f8"), key
-    key, halves = ort.key(42), functools.partial(jax.numpy.full, fill_value=0.5, dtype="f4")
+    key = ort.key(42)
     yield "ort.bernoulli", lambda k, n: ort.bernoulli(k, halves(n)), key
     yield "ort.dropout", lambda seed, n: ort.dropout(seed, halves(n)), Seed.of(42)
     yield (
@@ -91,23 +145,25 @@ def memory_ratio(work: Work) -> float:
 def print_streams(pattern: str) -> None:
     print(f"\nUnder jit: the time for 10^7 values (at most {MOST_SECONDS} s), and peak memory.\n")
     print(
-        f"| {'stream':<32} | {'time':>14} | memory / output |\n|{'-' * 34}|{'-' * 15}:|{'-' * 16}:|"
+        f"| {'stream':<38} | {'time':>14} | memory / output |\n|{'-' * 40}|{'-' * 15}:|{'-' * 16}:|"
     )
     for name, draw, key in streams():
         if re.search(pattern, f"stream {name}"):
             work = jitted(lambda key, draw=draw: draw(key, LARGE), key)
-            seconds = harness.measure(Case(name, work, {}), rounds=3).seconds
+            seconds = harness.measure(Case(name, work, {}), rounds=1).seconds
             time = f"{'' if seconds < MOST_SECONDS else 'MISSED '}{seconds * 1e3:.0f} ms"
-            print(f"| {name:<32} | {time:>14} | {memory_ratio(work):>15.2f} |", flush=True)
+            print(f"| {name:<38} | {time:>14} | {memory_ratio(work):>15.2f} |", flush=True)
 
 
 def main() -> None:
     options = harness.command_line(__doc__).parse_args()
     jax.config.update("jax_enable_x64", True)
     print(f"{harness.describe_machine()}, {RUNTIME} {onnxruntime.__version__}")
-    print(f"Time per call; {RUNTIME}'s time as a multiple of it (and the target).\n")
-    results = harness.measure_matching(runtime_cases(), options.only)
-    measured = harness.print_table(results, [RUNTIME])
+    print("Time per call; the original's time as a multiple of it (and the target).\n")
+    results = harness.measure_matching(
+        itertools.chain(torch_cases(), runtime_cases()), options.only
+    )
+    measured = harness.print_table(results, [TORCH, RUNTIME])
     print_streams(options.only)
     if options.plot:
         harness.plot(measured, RUNTIME, options.plot)

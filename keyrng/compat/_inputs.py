@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._arguments import (
+    FLOATS,
     SMALL_FLOATS,
     SMALL_INTEGERS,
     as_exact_dtype,
@@ -16,10 +17,12 @@ from keyrng._arguments import (
     as_real,
     is_traced,
 )
+from keyrng.compat._float_mode import ieee_arithmetic
 from keyrng.numerics.wide import to_wide
 
 FLOAT32 = np.dtype(np.float32)
-FLOAT_TYPES = (FLOAT32, np.dtype(np.float64))
+FLOAT64 = np.dtype(np.float64)
+FLOAT_TYPES = (FLOAT32, FLOAT64)
 INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 
 
@@ -30,13 +33,28 @@ class Seed:
 
     Make one with `Seed.of(n)`, and give it wherever `keyrng.compat` takes an integer seed or node
     key. `int(seed)` is its value, from 0 to 2**64 - 1.
+
+    Attributes:
+        words: The low and the high 32 bits.
+
+    Examples:
+        >>> from keyrng.compat import Seed, knok
+        >>> int(jax.jit(knok.key)(Seed.of(2**40)))
+        1099511627776
     """
 
     words: Any  # uint32[2], low first
 
     @classmethod
     def of(cls, value: Any) -> "Seed":
-        """Wrap an integer from -2**63 to 2**64 - 1; a negative one wraps around, as in C."""
+        """Wrap an integer.
+
+        Args:
+            value: From -2**63 to 2**64 - 1. A negative one wraps around, as in C.
+
+        Returns:
+            The seed.
+        """
         return as_seed(value, "value")
 
     def __index__(self) -> int:
@@ -102,8 +120,24 @@ def as_scalar(value: Any, name: str, dtype: np.dtype = FLOAT32) -> Any:
     scalar = as_real(value, name)
     require_single(scalar, (), name)
     if not is_traced(scalar):
-        return as_floats(np.asarray(scalar), name, dtype)
-    return scalar if jnp.issubdtype(scalar.dtype, jnp.floating) else scalar.astype(dtype)
+        return _rounded(np.asarray(scalar), name, dtype)
+    if jnp.issubdtype(scalar.dtype, jnp.floating):
+        return scalar
+    return scalar.astype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def as_double(value: Any, name: str) -> Any:
+    """`as_scalar` in float64, which a known value keeps even with x64 off."""
+    return as_scalar(value, name, FLOAT64)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Check an option that is on or off."""
+    if is_traced(value):
+        raise TypeError(f"{name} must be known at trace time; make it a static argument of jit")
+    if np.ndim(value) or value not in (False, True):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def as_tensor(value: Any, name: str) -> Any:
@@ -114,7 +148,18 @@ def as_tensor(value: Any, name: str) -> Any:
     array = as_real(value, name)
     is_python_number = getattr(value, "weak_type", False) and array.ndim == 0
     has_own_dtype = own_dtype is not None and not is_python_number
-    return array if has_own_dtype else as_floats(array, name, FLOAT32)
+    return array if has_own_dtype else _rounded(array, name, FLOAT32)
+
+
+def as_float_tensor(value: Any, name: str) -> Any:
+    """`as_tensor`, where integers and booleans count as float32 too."""
+    array = as_tensor(value, name)
+    return array if array.dtype in FLOATS else _rounded(array, name, FLOAT32)
+
+
+def _rounded(array: Any, name: str, dtype: np.dtype) -> Any:
+    with ieee_arithmetic():
+        return as_floats(array, name, dtype)
 
 
 def inherited_dtype(array: Any, name: str, allowed: tuple[np.dtype, ...]) -> np.dtype:

@@ -39,7 +39,7 @@ _COSINE_TERMS = _hex_floats("""
     -0x1.ffffffd0c621cp-2 0x1.55553e1068f19p-5 -0x1.6c087e89a359dp-10 0x1.99343027bf8c3p-16
 """)
 
-TWO_PI = np.float32(2 * np.pi)
+TWO_PI = np.float32(float.fromhex("0x1.921fb6p+2"))  # exact, so in any rounding mode
 
 _GRID = 1024
 
@@ -87,6 +87,11 @@ def log(x: np.ndarray) -> np.ndarray:
     return ((a0 * square + (a1 * r + a2)) * square + linear).astype(np.float32)
 
 
+def log1p(x: np.ndarray) -> np.ndarray:
+    """The C library's own `log1p` of flat float64 values. Its errors are too large to predict."""
+    return np.fromiter(map(math.log1p, x.data), float, x.size)
+
+
 def sincosf(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sine and cosine of float32 angles in [0, 2 pi]."""
     angle = x.astype(np.float64)
@@ -96,24 +101,19 @@ def sincosf(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     r3, r4 = r * r2, r2 * r2
     s1, s2, s3 = _SINE_TERMS
     c1, c2, c3, c4 = _COSINE_TERMS
-    sine = ((r + r3 * s1) + (r3 * r2) * (s2 + r2 * s3)).astype(np.float32).view(np.uint32)
+    sine = ((r + r3 * s1) + (r3 * r2) * (s2 + r2 * s3)).astype(np.float32)
     cosine = (((1 + r2 * c1) + r4 * c2) + (r4 * r2) * (c3 + r2 * c4)).astype(np.float32)
+    return in_quadrant(sine, cosine, quarter_turns.astype(np.uint32))
+
+
+def in_quadrant(
+    sine: np.ndarray, cosine: np.ndarray, quadrant: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The float32 sine and cosine of an angle, after turning it by so many right angles."""
+    sine, cosine = sine.view(np.uint32), cosine.view(np.uint32)
     # Odd quadrants swap the two, and two quadrants negate each. Bit masks beat `np.where` here.
-    quadrant = quarter_turns.astype(np.uint32)
-    swap = (sine ^ cosine.view(np.uint32)) * (quadrant & 1)
+    swap = (sine ^ cosine) * (quadrant & 1)
     return (
         (sine ^ swap ^ (quadrant >> 1 << 31)).view(np.float32),
-        (cosine.view(np.uint32) ^ swap ^ ((quadrant + 1) >> 1 << 31)).view(np.float32),
+        (cosine ^ swap ^ ((quadrant + 1) >> 1 << 31)).view(np.float32),
     )
-
-
-def fmaf(x: np.ndarray, factor: np.float32, addend: np.float32) -> np.ndarray:
-    """`x * factor + addend` in float32, rounded once."""
-    product = x * np.float64(factor)  # exact
-    total = product + addend
-    addend_part = total - product
-    error = (product - (total - addend_part)) + (addend - addend_part)
-    # Rounding twice could go wrong at a tie, unless the first rounding is to an odd last bit.
-    inexact = np.abs(error) > 0
-    overshot = inexact & ((error < 0) != (total < 0))
-    return ((total.view(np.int64) - overshot) | inexact).view(np.float64).astype(np.float32)

@@ -14,16 +14,16 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from keyrng._arguments import ShapeLike, as_shape
-from keyrng.compat import _libm
+from keyrng.compat import _fma, _libm
 from keyrng.compat._bridge import (
     Layout,
     chunks,
-    draw_on_host,
     on_host,
     to_gaussian,
     to_interval,
     words_layout,
 )
+from keyrng.compat._gradients import draw_on_host
 from keyrng.compat._inputs import (
     FLOAT32,
     Seed,
@@ -53,14 +53,37 @@ _FEEDBACK_SHIFT, _DOWN_SHIFT, _UP_SHIFT, _KEPT_BITS = np.array(
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Key:
-    """The seed and the number of tensors drawn, as an immutable pytree. Make one with `key`."""
+    """The backend's generator, as an immutable pytree. Make one with `key`.
+
+    Attributes:
+        seed: The words of the seed.
+        call: The words of the number of tensors drawn so far.
+
+    Examples:
+        >>> from keyrng.compat import burn
+        >>> burn.key(42, call=3).call.tolist()
+        [3, 0]
+    """
 
     seed: Any  # both are uint32[2], low first
     call: Any
 
 
 def key(seed: ArrayLike | Seed, call: ArrayLike = 0) -> Key:
-    """Make the key of a backend given this 64-bit seed, after it has drawn `call` tensors."""
+    """Make the key of a backend that has been seeded.
+
+    Args:
+        seed: An integer of up to 64 bits.
+        call: How many random tensors the backend has drawn since.
+
+    Returns:
+        The key for the next tensor.
+
+    Examples:
+        >>> from keyrng.compat import burn
+        >>> print(burn.uniform(burn.key(42), 3)[0])
+        [0.33610713 0.33988473 0.14931735]
+    """
     seed, position = as_seed(seed, "seed"), as_count(call, "call")
     return Key(jnp.asarray(seed.words), jnp.asarray(position.words))
 
@@ -72,10 +95,24 @@ def uniform(
     high: ArrayLike = 1.0,
     fma: ArrayLike = False,
 ) -> tuple[jax.Array, Key]:
-    """Draw from `Distribution::Uniform`; `high` can occur.
+    """Draw float32 values from `Distribution::Uniform`; `high` can occur.
 
-    Pass `fma=True` to match a GPU compiler that fuses the final multiply and add. With the default
-    bounds it makes no difference.
+    Args:
+        key: The key of the backend.
+        shape: The shape of the result.
+        low: The lower bound, a scalar.
+        high: The upper bound, a scalar.
+        fma: Whether to match a GPU compiler that fuses the final multiply and add. With the
+            default bounds it makes no difference.
+
+    Returns:
+        The values, and the next key.
+
+    Examples:
+        >>> from keyrng.compat import burn
+        >>> y, key = burn.uniform(burn.key(42), 3, low=-1.0, high=1.0)
+        >>> print(y)
+        [-0.32778573 -0.32023054 -0.7013653 ]
     """
     bounds = as_scalar(low, "low"), as_scalar(high, "high")
     source = key, as_scalar(fma, "fma")
@@ -86,14 +123,47 @@ def uniform(
 def normal(
     key: Key, shape: ShapeLike = (), mean: ArrayLike = 0.0, scale: ArrayLike = 1.0
 ) -> tuple[jax.Array, Key]:
-    """Draw from `Distribution::Normal`. A GPU's own `log`, `sin` and `cos` move the last bits."""
+    """Draw float32 values from `Distribution::Normal`.
+
+    A GPU's own `log`, `sin` and `cos` move the last bits.
+
+    Args:
+        key: The key of the backend.
+        shape: The shape of the result.
+        mean: The mean, a scalar.
+        scale: The standard deviation, a scalar.
+
+    Returns:
+        The values, and the next key.
+
+    Examples:
+        >>> from keyrng.compat import burn
+        >>> y, key = burn.normal(burn.key(42), 3)
+        >>> print(y)
+        [ 1.3964283 -1.419995   1.8878545]
+    """
     parameters = as_scalar(mean, "mean"), as_scalar(scale, "scale")
     values, call = draw_on_host(_fill_normal, _outputs(key, shape), key, to_gaussian, parameters)
     return values, Key(key.seed, call)
 
 
 def bernoulli(key: Key, shape: ShapeLike = (), p: ArrayLike = 0.5) -> tuple[jax.Array, Key]:
-    """Draw from `Distribution::Bernoulli`: 1.0 with probability `p`, else 0.0."""
+    """Draw float32 zeros and ones from `Distribution::Bernoulli`.
+
+    Args:
+        key: The key of the backend.
+        shape: The shape of the result.
+        p: The probability of a 1, a scalar.
+
+    Returns:
+        The values, and the next key.
+
+    Examples:
+        >>> from keyrng.compat import burn
+        >>> flips, key = burn.bernoulli(burn.key(42), 6, p=0.5)
+        >>> print(flips)
+        [1. 1. 1. 0. 1. 1.]
+    """
     values, call = on_host(_fill_bernoulli, _outputs(key, shape), key, as_scalar(p, "p"))
     return values, Key(key.seed, call)
 
@@ -121,7 +191,7 @@ def _fill_uniform(
     words = _launch(key, next_call, out.size)
     for start, part in chunks(out):
         units = _units(words[start : start + part.size])
-        part[:] = _libm.fmaf(units, high - low, low) if fma else to_interval(units, low, high)
+        part[:] = _fma.fma(units, high - low, low) if fma else to_interval(units, low, high)
 
 
 def _fill_bernoulli(out: np.ndarray, next_call: np.ndarray, key: Key, p: Any) -> None:

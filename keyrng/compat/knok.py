@@ -17,11 +17,11 @@ from keyrng.compat._bridge import (
     Layout,
     check_early,
     chunks,
-    draw_on_host,
     on_host,
     to_interval,
     words_layout,
 )
+from keyrng.compat._gradients import draw_on_host
 from keyrng.compat._inputs import (
     FLOAT32,
     FLOAT_TYPES,
@@ -43,7 +43,16 @@ __all__ = ["Key", "key", "randint", "uniform"]
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Key:
-    """knok's key as an immutable pytree; `int(key)` is its int64 value. Make one with `key`."""
+    """knok's key as an immutable pytree; `int(key)` is its int64 value. Make one with `key`.
+
+    Attributes:
+        words: The words of that value.
+
+    Examples:
+        >>> from keyrng.compat import knok
+        >>> int(knok.key(-5))
+        -5
+    """
 
     words: Any  # uint32[2], low first
 
@@ -52,7 +61,19 @@ class Key:
 
 
 def key(seed: ArrayLike | Seed) -> Key:
-    """Make the key that has this 64-bit value."""
+    """Make the key that has this value.
+
+    Args:
+        seed: An integer of up to 64 bits.
+
+    Returns:
+        The key.
+
+    Examples:
+        >>> from keyrng.compat import knok
+        >>> int(knok.uniform(knok.key(42), 3)[1])
+        45
+    """
     return Key(jnp.asarray(as_seed(seed, "seed").words))
 
 
@@ -63,9 +84,25 @@ def uniform(
     low: ArrayLike = 0.0,
     high: ArrayLike = 1.0,
 ) -> tuple[jax.Array, Key]:
-    """Draw float32 (the default) or float64 values in [low, high), and return the next key too.
+    """Draw values in [low, high).
 
     A value that would reach `high` becomes the float just below it, even if that is below `low`.
+
+    Args:
+        key: The key for the first element.
+        shape: The shape of the result.
+        dtype: float32 (the default) or float64.
+        low: The lower bound, a scalar.
+        high: The upper bound, a scalar.
+
+    Returns:
+        The values, and the next key.
+
+    Examples:
+        >>> from keyrng.compat import knok
+        >>> y, key = knok.uniform(knok.key(42), 3)
+        >>> print(y)
+        [0.9196561 0.3122487 0.6028492]
     """
     dtype = as_exact_dtype(dtype, FLOAT_TYPES, FLOAT32)
     bounds = as_scalar(low, "low", dtype), as_scalar(high, "high", dtype)
@@ -77,10 +114,25 @@ def uniform(
 def randint(
     key: Key, shape: ShapeLike, low: ArrayLike, high: ArrayLike, dtype: DTypeLike | None = None
 ) -> tuple[jax.Array, Key]:
-    """Draw int32 (the default) or int64 values in [low, high), and return the next key too.
+    """Draw integers in [low, high), with knok's modulo bias.
 
-    Both bounds must fit `dtype`. Values have knok's modulo bias, and if `low > high` the range
-    wraps around through the ends of `dtype`.
+    If `low > high`, the range wraps around through the ends of `dtype`.
+
+    Args:
+        key: The key for the first element.
+        shape: The shape of the result.
+        low: The lower bound, a scalar.
+        high: The upper bound, a scalar.
+        dtype: int32 (the default) or int64. Both bounds must fit it.
+
+    Returns:
+        The values, and the next key.
+
+    Examples:
+        >>> from keyrng.compat import knok
+        >>> dice, key = knok.randint(knok.key(42), 4, 1, 7)
+        >>> print(dice)
+        [2 3 6 3]
     """
     dtype = as_exact_dtype(dtype, INDEX_TYPES, np.int32)
     limits = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -36,6 +36,14 @@ def generate(
         seed: An integer of up to 64 bits.
         mode: "legacy", where floats take only 32 values, or "random".
         generator: "xorshf96", or "xorshift", which MIGraphX defines but does not use.
+
+    Returns:
+        The tensor.
+
+    Examples:
+        >>> from keyrng.compat import migraphx
+        >>> print(migraphx.generate(4, seed=0))
+        [0.4375 0.75   0.1875 0.25  ]
     """
     require_choice(mode, "mode", ("legacy", "random"))
     require_choice(generator, "generator", tuple(_GENERATORS))

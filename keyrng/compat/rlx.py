@@ -21,14 +21,15 @@ from keyrng.compat._bridge import (
     Layout,
     any_traced,
     chunks,
-    draw_on_host,
     on_host,
     to_gaussian,
     to_interval,
     words_layout,
 )
+from keyrng.compat._engines import MODULUS, Engine, Lehmer
+from keyrng.compat._gradients import draw_on_host
 from keyrng.compat._inputs import FLOAT32, Seed, as_scalar, as_seed, require_type, to_words
-from keyrng.compat.ort._engines import MODULUS, Engine, Lehmer
+from keyrng.compat._philox import philox_blocks
 from keyrng.compat.ort._stdlib import Library
 
 __all__ = ["Options", "combine_seed", "normal", "normal_like", "uniform", "uniform_like"]
@@ -36,7 +37,6 @@ __all__ = ["Options", "combine_seed", "normal", "normal_like", "uniform", "unifo
 _BACKENDS = ("philox", "ort", "zero")
 _NODE_KEY_STRIDE = 0x9E3779B97F4A7C15
 _PHILOX_MULTIPLIERS = (0xD2561A75, 0xCD9E8D57)  # standard Philox has 0xD2511F53 first
-_PHILOX_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)
 
 _ORT_BACKEND = Library(
     Lehmer,
@@ -56,6 +56,11 @@ class Options:
     Args:
         seed: An integer of up to 64 bits.
         backend: "philox", "ort" or "zero".
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> rlx.Options(7, "ort")
+        Options(seed=7, backend='ort')
     """
 
     _seed: Seed
@@ -98,7 +103,17 @@ class Options:
 def combine_seed(seed: ArrayLike | Seed, node_key: ArrayLike | Seed) -> int | Seed:
     """Mix the global seed with a node's key, as the "philox" backend does.
 
-    The result is an unsigned 64-bit `int`, or a `Seed` holding it if an argument is traced.
+    Args:
+        seed: The global seed, of up to 64 bits.
+        node_key: The node's 64-bit key.
+
+    Returns:
+        An unsigned 64-bit `int`, or a `Seed` holding it if an argument is traced.
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> rlx.combine_seed(42, 7)
+        6018027440424182973
     """
     terms = as_seed(seed, "seed"), as_seed(node_key, "node_key")
     if not any_traced(terms):
@@ -114,10 +129,24 @@ def uniform(
     high: ArrayLike = 1.0,
     op_seed: ArrayLike | None = None,
 ) -> jax.Array:
-    """Fill a float32 array with values from `low` to `high`, which rounding can reach.
+    """Fill an array with values from `low` to `high`, which rounding can reach.
 
-    `node_key` is the node's 64-bit key. `op_seed` is its optional float32 seed, which replaces
-    both other seeds in the "ort" backend and is ignored by the rest.
+    Args:
+        options: The global seed and the backend.
+        node_key: The node's 64-bit key.
+        shape: The shape of the result.
+        low: The lower bound, a scalar.
+        high: The upper bound, a scalar.
+        op_seed: The node's optional float32 seed. It replaces both other seeds in the "ort"
+            backend, and the rest ignore it.
+
+    Returns:
+        The values, in float32.
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> print(rlx.uniform(rlx.Options(42), 7, 3))
+        [0.7132654 0.5593311 0.9243038]
     """
     bounds = as_scalar(low, "low"), as_scalar(high, "high")
     return _draw(_fill_uniform, options, node_key, op_seed, shape, to_interval, bounds)
@@ -131,7 +160,24 @@ def uniform_like(
     high: ArrayLike = 1.0,
     op_seed: ArrayLike | None = None,
 ) -> jax.Array:
-    """`uniform` with the shape of `x`. The output is float32 whatever the dtype of `x`."""
+    """`uniform` with the shape of `x`.
+
+    Args:
+        options: The global seed and the backend.
+        node_key: The node's 64-bit key.
+        x: The input, of which only the shape matters.
+        low: The lower bound, a scalar.
+        high: The upper bound, a scalar.
+        op_seed: As for `uniform`.
+
+    Returns:
+        The values, in float32.
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> print(rlx.uniform_like(rlx.Options(42), 7, jnp.zeros(3)))
+        [0.7132654 0.5593311 0.9243038]
+    """
     return uniform(options, node_key, as_real(x, "x").shape, low, high, op_seed)
 
 
@@ -143,9 +189,25 @@ def normal(
     scale: ArrayLike = 1.0,
     op_seed: ArrayLike | None = None,
 ) -> jax.Array:
-    """Fill a float32 array with normal values. The seeds are as for `uniform`.
+    """Fill an array with normal values.
 
     In the "ort" backend, a seed that is a multiple of 2**31 - 1 is an error: rlx hangs on it.
+
+    Args:
+        options: The global seed and the backend.
+        node_key: The node's 64-bit key.
+        shape: The shape of the result.
+        mean: The mean, a scalar.
+        scale: The standard deviation, a scalar.
+        op_seed: As for `uniform`.
+
+    Returns:
+        The values, in float32.
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> print(rlx.normal(rlx.Options(42), 7, 3))
+        [-0.76560885  0.24129017 -0.7199462 ]
     """
     parameters = as_scalar(mean, "mean"), as_scalar(scale, "scale")
     return _draw(_fill_normal, options, node_key, op_seed, shape, to_gaussian, parameters)
@@ -159,7 +221,24 @@ def normal_like(
     scale: ArrayLike = 1.0,
     op_seed: ArrayLike | None = None,
 ) -> jax.Array:
-    """`normal` with the shape of `x`. The output is float32 whatever the dtype of `x`."""
+    """`normal` with the shape of `x`.
+
+    Args:
+        options: The global seed and the backend.
+        node_key: The node's 64-bit key.
+        x: The input, of which only the shape matters.
+        mean: The mean, a scalar.
+        scale: The standard deviation, a scalar.
+        op_seed: As for `uniform`.
+
+    Returns:
+        The values, in float32.
+
+    Examples:
+        >>> from keyrng.compat import rlx
+        >>> print(rlx.normal_like(rlx.Options(42), 7, jnp.zeros(3)))
+        [-0.76560885  0.24129017 -0.7199462 ]
+    """
     return normal(options, node_key, as_real(x, "x").shape, mean, scale, op_seed)
 
 
@@ -246,16 +325,5 @@ def _philox_units(key: int, start: int, count: int) -> np.ndarray:
 def _philox_words(key: int, start: int, count: int) -> np.ndarray:
     """`count` words of the stream, from a position that is a multiple of 4."""
     blocks = np.arange(start // 4, (start + count + 3) // 4, dtype=np.uint64)
-    c0, c1 = _halves(blocks)
-    c2 = c3 = np.zeros_like(c0)
-    round_key = to_words(key)
-    for _ in range(10):
-        low0, high0 = _halves(c0.astype(np.uint64) * _PHILOX_MULTIPLIERS[0])
-        low1, high1 = _halves(c2.astype(np.uint64) * _PHILOX_MULTIPLIERS[1])
-        c0, c1, c2, c3 = high1 ^ c1 ^ round_key[0], low1, high0 ^ c3 ^ round_key[1], low0
-        round_key += _PHILOX_KEY_STEPS
-    return np.stack([c0, c1, c2, c3], axis=1).reshape(-1)[:count]
-
-
-def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return values.astype(np.uint32), (values >> 32).astype(np.uint32)
+    words = philox_blocks(key, blocks, np.zeros_like(blocks), _PHILOX_MULTIPLIERS)
+    return words.T.reshape(-1)[:count]

@@ -67,6 +67,8 @@ BAD_TYPES = [
     (lambda: ort.uniform(ort.key(1), 3, "float16"), "dtype must be one of float32, float64"),
     (lambda: ort.normal_like(ort.key(1), np.int32([1])), "dtype of x"),
     (lambda: ort.dropout(1.0, [1.0]), "seed must be one integer"),
+    (lambda: ort.dropout(1, np.ones(2, jnp.float8_e5m2)), "float8_e5m2, which has no known stream"),
+    (lambda: ort.normal(ort.key(1), 3, jnp.float8_e5m2), "dtype must be one of"),
     (lambda: rlx.uniform(42, 0), "options must come from"),
     (lambda: burn.normal(knok.key(1)), r"burn\.key, got a keyrng\.compat\.knok\.Key"),
     (lambda: knok.uniform(burn.key(1)), r"must come from keyrng\.compat\.knok\.key"),

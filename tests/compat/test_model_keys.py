@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -296,3 +297,67 @@ def test_bad_models_are_refused(tmp_path):
         ort.model_keys(model_of("y = local.F(x)", functions=["F (x) => (z) { z = local.F(x) }"]))
     with pytest.raises(ValueError, match="must be of type FLOAT"):
         ort.model_keys(model_of("y = RandomUniformLike<seed = 3>(x)"))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "RandomUniform<shape = [64]>()",
+        "RandomNormal<shape = [64]>()",
+        "RandomUniformLike(x)",
+        "RandomNormalLike(x)",
+        "Bernoulli(x)",
+    ],
+)
+def test_an_opset_that_the_runtime_cannot_load_gets_a_warning(node):
+    model = model_of(f"y = {node}")
+    model.opset_import[0].version = 21
+    session(model)
+    want = ort.model_keys(model, GLOBAL_SEED)
+    model.opset_import[0].version = 22
+    with pytest.raises(Exception, match="Could not find an implementation"):
+        session(model)
+    with pytest.warns(UserWarning, match=r"cannot load this model.*\['y'\].*opset 21"):
+        assert_same_bits(ort.model_keys(model, GLOBAL_SEED), want)
+
+
+def test_only_dropout_needs_no_warning_at_later_opsets():
+    model = model_of('y = Dropout<seed = 1>(x, "", yes) z = Multinomial<seed = 1.0>(x)')
+    model.opset_import[0].version = 23
+    with pytest.warns(UserWarning, match=r"nodes \['z'\]"):
+        ort.model_keys(model)
+
+
+def test_an_ort_file_is_told_from_a_broken_one(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    onnxruntime.InferenceSession(model_of(f"y = {LIKE}").SerializeToString(), options)
+    with pytest.raises(ValueError, match=r"\.ort format; pass the \.onnx model"):
+        ort.model_keys(tmp_path / "model.ort")
+
+
+def nested_calls(depth, wrap="z = {}"):
+    calls = [*(f"local.F{i}(x, yes)" for i in range(1, depth)), LIKE]
+    functions = [f"F{i} (x, yes) => (z) {{ {wrap.format(call)} }}" for i, call in enumerate(calls)]
+    return model_of("y = local.F0(x, yes)", functions=functions)
+
+
+@needs_linux_runtime
+def test_functions_nest_as_deep_as_in_the_runtime():
+    assert_reproduces(nested_calls(100), [("y", ort.uniform_like)], optimized=True)
+    with pytest.raises(Exception, match="maximum supported depth of 100"):
+        session(nested_calls(101))
+    for depth in 101, 1200:
+        with pytest.raises(ValueError, match="function calls more than 100 deep"):
+            ort.model_keys(nested_calls(depth), GLOBAL_SEED)
+
+
+def test_subgraphs_nest_to_a_stated_limit():
+    body = "v0 = CALL"
+    for level in range(3):
+        body = f"v{level + 1} = {branch('yes', body, f'v{level}')}"
+    wrap = f"{body} z = Neg(v3)".replace("{", "{{").replace("}", "}}").replace("CALL", "{}")
+    assert len(ort.model_keys(nested_calls(66, wrap), GLOBAL_SEED)) == 1
+    with pytest.raises(ValueError, match="subgraphs more than 200 deep"):
+        ort.model_keys(nested_calls(67, wrap), GLOBAL_SEED)

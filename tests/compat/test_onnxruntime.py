@@ -1,6 +1,7 @@
 """`keyrng.compat.ort` against the real runtime, bit for bit, over several runs of one session."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -86,3 +87,24 @@ def test_dropout(has_seed, seed, shape, dtype, ratio, rng):
     for run in range(RUNS):
         with x64_for(dtype):
             assert_same_bits(list(ort.dropout(seed, x, ratio, run)), runtime.run(None, inputs))
+
+
+@pytest.mark.parametrize("name", ["Uniform", "Normal"])
+def test_float16_may_be_asked_of_a_float16_input(name):
+    x, draw = np.zeros(64, np.float16), getattr(ort, f"{name.lower()}_like")
+    model = single_node(f"Random{name}Like", {"x": x}, seed=3.0, dtype=tensor_type("float16"))
+    assert_same_runs(model, {"x": x}, ort.key(3), lambda k: draw(k, x, "float16"))
+    with pytest.raises(TypeError, match="dtype must be one of float32, float64"):
+        draw(ort.key(3), x.astype(np.float32), "float16")  # the runtime cannot load that node
+
+
+def test_float16_is_not_rounded_between_nodes():
+    x = np.linspace(-3, 3, 64, dtype=np.float16)
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 17]> g (float16[64] x) => (float16[64] y) '
+        "{ noise = RandomNormalLike<seed = 3.0>(x) y = Mul(noise, x) }"
+    )
+    (want,) = session(model).run(None, {"x": x})
+    noise, _ = ort.normal_like(ort.key(3), x, "float32")
+    assert_same_bits((noise * x.astype(np.float32)).astype(np.float16), want)
+    assert (ort.normal_like(ort.key(3), x)[0] * x != want).any()

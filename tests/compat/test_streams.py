@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from keyrng.compat import _libm, burn, knok, migraphx, ort, rlx
+from keyrng.compat import _fma, _libm, burn, knok, migraphx, ort, rlx
 from tests.compat.support import assert_same_bits
 
 seeds = st.integers(0, 2**64 - 1)
@@ -61,12 +61,23 @@ def test_migraphx_jumps_equal_single_steps(seed, size):
 @given(st.floats(0, 1, width=32), moderate, moderate)
 @example(1 - 2.0**-23, 1 + 2.0**-23, 2.0**24 + 2)  # rounding to float64 first lands on a tie
 def test_fused_multiply_add_rounds_once(x, factor, addend):
-    (got,) = _libm.fmaf(np.float32([x]), np.float32(factor), np.float32(addend))
+    (got,) = _fma.fma(np.float32([x]), np.float32(factor), np.float32(addend))
     exact = Fraction(x) * Fraction(factor) + Fraction(addend)
     with np.errstate(under="ignore"):
         neighbours = np.nextafter(got, np.float32([-np.inf, np.inf]))
     error, *others = (abs(Fraction(float(value)) - exact) for value in (got, *neighbours))
     assert error <= min(others)
+
+
+@given(st.floats(), st.floats(), seeds)
+@example(0.2, -0.1, 0)
+@example(1 + 2.0**-52, 2.0**53 + 2, 0)
+@example(3e-310, -1e-310, 0)
+def test_float64_fused_multiply_add_is_the_c_librarys(factor, addend, seed):
+    x = np.append(np.random.default_rng(seed).normal(size=500), [0, 1 - 2.0**-52, 0.5])
+    with np.errstate(all="ignore"):
+        got, want = _fma.fma(x, factor, addend), _fma._fma_in_c(x, factor, addend)
+    np.testing.assert_array_equal(got, want)
 
 
 def test_float64_log_is_the_c_librarys():

@@ -1,5 +1,6 @@
 """Every function gives its eager bits under JAX's transformations, with everything traced."""
 
+import functools
 import pickle
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
-from keyrng.compat import Seed, burn, knok, migraphx, ort, rlx
+from keyrng.compat import Seed, burn, knok, migraphx, numpy, ort, pytorch, rlx
 from tests.compat.support import assert_same_bits
 from tests.support import run_python
 
@@ -30,6 +31,10 @@ def start(seed):
         "burn": burn.key(seed),
         "knok": knok.key(seed),
         "rlx": rlx.Options(seed),
+        "ort-cuda": ort.key(global_seed=seed, provider="cuda"),
+        "torch": pytorch.key(seed),
+        "torch-cuda": pytorch.key(seed, "cuda"),
+        "numpy": numpy.key(np.random.RandomState(1)),
         "seed": seed,
     }
 
@@ -51,6 +56,19 @@ def step(keys, parameters):
         ("burn", burn.bernoulli, 5, b),
         ("knok", knok.uniform, 5, float, a, b),
         ("knok", knok.randint, 5, -count, count, int),
+        ("ort-cuda", ort.uniform, 5, float, a, b),
+        ("ort-cuda", ort.normal, 5, float, a, b),
+        ("torch", pytorch.uniform, 5, float, a, b),
+        ("torch", pytorch.normal, 5, float, a, b),
+        ("torch", pytorch.normal, 17, float, a, b),
+        ("torch", pytorch.trunc_normal, 5, float, a),
+        ("torch", pytorch.exponential, 5, float, count),
+        ("torch", pytorch.randint, -count, count, 5, int),
+        ("torch", pytorch.multinomial, jnp.stack([count, 4 - count]), 4, True),
+        ("torch", pytorch.loader_order, 5),
+        ("torch-cuda", pytorch.bernoulli, x),
+        ("torch-cuda", pytorch.dropout, x, 0.3),
+        ("numpy", functools.partial(numpy.draw, as_dtype=float), "normal", a, b, 3),
     ]:
         y, keys[name] = draw(keys[name], *arguments)
         drawn.append(y)

@@ -1,4 +1,4 @@
-"""The random operators of ONNX Runtime's CPU provider.
+"""The random operators of ONNX Runtime's CPU and CUDA providers.
 
 A key stands for one node's engine. Each operator returns its output and the key for that node's
 next run; the key it was given is unchanged.

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from keyrng._arguments import working_dtype
+from keyrng.compat._bisect import fill_by_bisection
 from keyrng.compat._bridge import chunks
+from keyrng.compat._engines import Engine
 from keyrng.compat._inputs import FLOAT32, Seed, read_count
-from keyrng.compat.ort._engines import Engine
 from keyrng.compat.ort._keys import Key
 from keyrng.compat.ort._stdlib import LIBRARIES, LINUX, Library
 
@@ -50,20 +51,20 @@ def fill_bernoulli(out: np.ndarray, state: np.ndarray, key: Key, p: np.ndarray) 
 
 
 def fill_multinomial(out: np.ndarray, state: np.ndarray, key: Key, logits: np.ndarray) -> None:
-    rows, classes = logits.shape
     sums = _running_weights(logits)
     with _running(key, state) as (library, engine):
-        for start, part in chunks(out):
-            row_starts = np.arange(start, start + part.size) // (out.size // rows) * classes
-            targets = library.canonical(engine, part.size, sums.dtype)
-            targets *= sums[row_starts + (classes - 1)]
-            part[:] = _upper_bounds(sums, row_starts, classes, targets) - row_starts
+
+        def targets_of(totals: np.ndarray) -> np.ndarray:
+            return library.canonical(engine, totals.size, totals.dtype) * totals
+
+        fill_by_bisection(out, sums, targets_of, np.less_equal)
 
 
 def fill_dropout(
-    out: np.ndarray, mask: np.ndarray, seed: Seed, run: Seed, x: np.ndarray, ratio: Any
+    out: np.ndarray, mask: np.ndarray, source: tuple[Seed, Seed], x: np.ndarray, ratio: Any
 ) -> None:
     check_ratio(ratio)
+    seed, run = source
     x, ratio = x.reshape(-1), np.float32(ratio)
     kept_share = working_dtype(x.dtype).type(1 - ratio)
     library = LIBRARIES[LINUX]
@@ -92,21 +93,9 @@ def _attributes(out: np.ndarray, *values: Any) -> list[Any]:
 
 
 def _running_weights(logits: np.ndarray) -> np.ndarray:
-    """Each row's left-to-right sums of exp(logit - largest), flattened."""
+    """Each row's left-to-right sums of exp(logit - largest)."""
     weights = logits.astype(np.float32, copy=False).astype(np.float64)
     weights[~np.isfinite(weights)] = -np.inf
     weights -= weights.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)
     np.exp(weights, out=weights)
-    return np.cumsum(weights, axis=1, out=weights).reshape(-1)
-
-
-def _upper_bounds(
-    table: np.ndarray, starts: np.ndarray, length: int, targets: np.ndarray
-) -> np.ndarray:
-    """Bisect many sorted stretches of `table` at once, each for its first entry above a target."""
-    positions = starts.copy()
-    while length > 1:
-        half = length // 2
-        positions += half * (table[half:][positions] <= targets)
-        length -= half
-    return positions + (table[positions] <= targets)
+    return np.cumsum(weights, axis=1, out=weights)

@@ -1,6 +1,7 @@
 """The keys of all the random nodes in a model."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING
 
 from jax.typing import ArrayLike
@@ -29,7 +30,7 @@ def model_keys(
     optimized: bool = True,
     skip_unknown: bool = False,
 ) -> dict[str, Key | Seed]:
-    """Find the key of every random node in a model, by the name of its output.
+    """Find the key of every random node in a model, for the CPU provider.
 
     Subgraphs and functions are searched too; external weights are never read. A `Dropout` node
     that may train gets the seed to give to `dropout`. This needs the `onnx` package.
@@ -43,17 +44,39 @@ def model_keys(
             for `ORT_DISABLE_ALL`, under which more nodes can be numbered.
         skip_unknown: Leave out the nodes whose stream cannot be known, instead of raising.
 
+    Returns:
+        The keys and seeds, by the name of each node's output.
+
     Raises:
         ValueError: If a node's stream cannot be known. The message names each such node and why.
+
+    Examples:
+        >>> import onnx
+        >>> from keyrng.compat import ort
+        >>> model = onnx.parser.parse_model(
+        ...     '<ir_version: 9, opset_import: ["": 17]> g (float[3] x) => (float[3] noise) '
+        ...     "{ noise = RandomNormalLike<seed = 42.0>(x) }"
+        ... )
+        >>> print(ort.normal(ort.model_keys(model)["noise"], 3)[0])
+        [-0.90124804  0.8964087  -1.2027136 ]
     """
     from keyrng.compat.ort import _onnx_graph  # imports the optional `onnx`
 
     require_choice(stdlib, "stdlib", tuple(LIBRARIES))
     if global_seed is not None:
         global_seed = as_seed(global_seed, "global_seed")
+    model = _onnx_graph.load(model)
+    nodes = _onnx_graph.random_nodes(model, optimized)
+    if unloadable := _onnx_graph.without_cpu_kernel(model, nodes):
+        warnings.warn(
+            "ONNX Runtime 1.32's CPU provider cannot load this model: from opset 22 on it has no "
+            f"kernel for the random nodes {unloadable}. These keys are for the same model exported "
+            "at opset 21 or lower",
+            stacklevel=2,
+        )
     keys: dict[str, Key | Seed] = {}
     unknown = []
-    for name, node in _onnx_graph.random_nodes(_onnx_graph.load(model), optimized).items():
+    for name, node in nodes.items():
         try:
             keys[name] = _node_key(node, global_seed, stdlib)
         except ValueError as reason:

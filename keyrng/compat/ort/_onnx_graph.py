@@ -34,6 +34,9 @@ _ENGINE_OWNERS = frozenset(
 _BERNOULLI_BODY_SIZE = 3  # RandomUniformLike, Greater, Cast
 # The optimiser can fold these to constants once so many of their first inputs are constant.
 _DECIDING_INPUTS = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1, "Dropout": 1}
+_FIRST_OPSET_WITHOUT_KERNELS = 22
+_MOST_NESTED_CALLS = 100  # the runtime's own limit
+_MOST_NESTED_GRAPHS = 200  # keeps the search within Python's limit on recursion
 _AVOID_OPTIMIZER = "give it a seed attribute, or use ORT_DISABLE_ALL and pass optimized=False"
 
 
@@ -51,6 +54,12 @@ def load(model: Any) -> onnx.ModelProto:
     """Take a `ModelProto`, or read one from a path without its external data."""
     if isinstance(model, str | os.PathLike):
         source = repr(os.fspath(model))
+        with open(model, "rb") as file:
+            if file.read(8)[4:] == b"ORTM":
+                raise ValueError(
+                    f"model {source} is in ONNX Runtime's own .ort format; pass the .onnx model "
+                    "that it was converted from"
+                )
         try:
             model = onnx.load(model, format="protobuf", load_external_data=False)
         except DecodeError as error:
@@ -71,6 +80,14 @@ def random_nodes(model: onnx.ModelProto, optimized: bool) -> dict[str, RandomNod
     return {name if uses[name] == 1 else path + name: node for name, path, node in found}
 
 
+def without_cpu_kernel(model: onnx.ModelProto, nodes: Mapping[str, RandomNode]) -> list[str]:
+    """The names of the random nodes that the CPU provider cannot load at the model's opset."""
+    versions = [opset.version for opset in model.opset_import if opset.domain in _STANDARD_DOMAINS]
+    if max(versions, default=0) < _FIRST_OPSET_WITHOUT_KERNELS:
+        return []
+    return [name for name, node in nodes.items() if node.op_type in _ENGINE_OWNERS]
+
+
 @dataclasses.dataclass(frozen=True)
 class _Scope:
     """What is known of the names in one graph or one call of a function."""
@@ -81,6 +98,7 @@ class _Scope:
     results: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the caller's names
     prefix: str = ""
     callers: tuple[onnx.FunctionProto, ...] = ()
+    enclosing_graphs: int = 0
 
     def output_name(self, node: onnx.NodeProto) -> str:
         return self.outer_name(next(filter(None, node.output), ""))
@@ -112,6 +130,10 @@ class _Search:
         self, graph: onnx.GraphProto, outer: _Scope, path: str, obstacle: str | None
     ) -> Iterator[_Found]:
         """Search a graph. `obstacle` says why no index in it can be known, if so."""
+        if outer.enclosing_graphs > _MOST_NESTED_GRAPHS:
+            raise ValueError(
+                f"model nests subgraphs more than {_MOST_NESTED_GRAPHS} deep, the limit"
+            )
         inputs = {value.name for value in graph.input}
         weights = {tensor.name for tensor in graph.initializer}
         false = {tensor.name for tensor in graph.initializer if _is_false(tensor)}
@@ -119,6 +141,7 @@ class _Search:
             outer,
             varying=(outer.varying | inputs) - weights,
             false=(outer.false - weights | false) - inputs,
+            enclosing_graphs=outer.enclosing_graphs + 1,
         )
         # Every node of the runtime's graph so far, by index. Expanding a call appends to it.
         numbered = self._entries(graph.node, scope, obstacle)
@@ -207,6 +230,11 @@ def _call(function: onnx.FunctionProto, node: onnx.NodeProto, caller: _Scope) ->
     """The scope inside one call of a function."""
     if any(function is active for active in caller.callers):
         raise ValueError(f"model is not valid: its function {function.name!r} calls itself")
+    if len(caller.callers) == _MOST_NESTED_CALLS:
+        raise ValueError(
+            f"model nests function calls more than {_MOST_NESTED_CALLS} deep, which is ONNX "
+            "Runtime's limit too; inline some of its functions"
+        )
     inputs = list(zip(function.input, node.input, strict=False))
     outputs = zip(function.output, node.output, strict=False)
     omitted = set(function.input) - {inner for inner, outer in inputs if outer}
@@ -217,6 +245,7 @@ def _call(function: onnx.FunctionProto, node: onnx.NodeProto, caller: _Scope) ->
         results={inner: caller.outer_name(outer) for inner, outer in outputs if outer},
         prefix=f"{caller.output_name(node)}/",
         callers=(*caller.callers, function),
+        enclosing_graphs=caller.enclosing_graphs,
     )
 
 

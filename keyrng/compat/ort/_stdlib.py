@@ -9,7 +9,7 @@ import numpy as np
 
 from keyrng.compat import _libm
 from keyrng.compat._bridge import CHUNK, chunks, to_gaussian, to_interval
-from keyrng.compat.ort._engines import MODULUS, Engine, Lehmer, MersenneTwister
+from keyrng.compat._engines import MODULUS, Engine, Lehmer, MersenneTwister
 
 Canonical = Callable[[Engine, int, np.dtype], np.ndarray]
 """`std::generate_canonical`: so many values on [0, 1], of this dtype, from an engine."""
