@@ -1,45 +1,56 @@
 // Runs every CPU kernel of one target on fixed jobs, without XLA, and prints a digest of each
-// output. tools/check_arm.sh compares the digests of two processors.
+// output. Its argument is a folder of parameters; tools/kernel_digests.py makes both and runs it.
 #include <cstdio>
-#include <cstring>
-#include <utility>
+#include <fstream>
+#include <iterator>
+#include <string>
 #include <vector>
 
 #include "cpu/kernel.h"
+#include "generators/catalogue.h"
 
 namespace {
 
 using namespace keyrng;
 
-// Valid parameters, where a law has any.
-std::vector<double> parameters_of(const char* law) {
-  if (!strcmp(law, "permuted")) return {999'999, 10};
-  if (!strcmp(law, "bernoulli")) return {1e9};
-  if (!strcmp(law, "randint")) return {3, 100};
-  if (!strcmp(law, "poisson")) return {20, 0};
-  if (!strcmp(law, "binomial")) return {100, 0, 0.03, 0};
-  return {0.3, 2};
-}
+using Bytes = std::vector<char>;
 
-uint64_t as_bits(double value, XLA_FFI_DataType dtype) {
-  uint64_t bits = uint64_t(value);
-  const float narrow = value;
-  if (dtype == XLA_FFI_DataType_F32) memcpy(&bits, &narrow, sizeof narrow);
-  if (dtype == XLA_FFI_DataType_F64) memcpy(&bits, &value, sizeof value);
-  return bits;
-}
+// So many values of each parameter are in its file.
+constexpr int kEntries = 5003;
 
-uint64_t digest(const Kernel& kernel, Generator generator, int64_t rows, int64_t length) {
-  std::vector<uint32_t> keys(4 * rows), output(4 * rows * length);
-  for (size_t i = 0; i < keys.size(); ++i) keys[i] = 0x9E3779B9u * (i + 1);
-  const uint32_t start[] = {0, rows == 1 ? UINT32_MAX - 98 : 0};
-  Job job{generator, {keys.data(), 1, false}, {start, 0, false}, {}, output.data(), rows, length,
-          1};
-  uint64_t parameters[kMaxParameters];
-  for (int i = 0; i < kernel.signature.parameter_count; ++i) {
-    parameters[i] = as_bits(parameters_of(kernel.signature.law).at(i), kernel.signature.parameter);
-    job.parameters[i] = {&parameters[i], 0, false};
+enum class Varies { kNever, kByKey, kByColumn, kByElement };
+
+struct Case {
+  int64_t rows, length;
+  Varies parameters;
+};
+
+constexpr Case kCases[] = {{1, kEntries, Varies::kNever}, {1, kEntries, Varies::kByElement},
+                           {1, 1, Varies::kNever},        {300, 1, Varies::kNever},
+                           {41, 37, Varies::kByKey},      {41, 37, Varies::kByColumn},
+                           {3, 2, Varies::kByElement}};
+
+ParameterOperand operand_for(const Case& layout, const Bytes& values) {
+  ParameterOperand operand = {{values.data(), layout.parameters == Varies::kByKey}, 0, {}};
+  if (layout.parameters == Varies::kByColumn) {
+    operand.axes[operand.rank++] = {layout.length, 1};
+    operand.axes[operand.rank++] = {layout.rows, 0};
+  } else if (layout.parameters == Varies::kByElement) {
+    operand.axes[operand.rank++] = {layout.rows * layout.length, 1};
   }
+  return operand;
+}
+
+uint64_t digest(const Kernel& kernel, XLA_FFI_DataType dtype, int generator, const Case& layout,
+                const std::vector<Bytes>& parameters) {
+  constexpr int kWords = KEYRNG_TARGET::kMostKeyWords;
+  std::vector<uint32_t> keys(kWords * layout.rows), output(kWords * layout.rows * layout.length);
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = 0x9E3779B9u * (i + 1);
+  const uint32_t start[] = {0, layout.rows == 1 ? UINT32_MAX - 98 : 0};
+  Job job = {generator, {keys.data(), 1}, {start, 0},    output.data(),
+             dtype,     layout.rows,      layout.length, 1};
+  for (size_t i = 0; i < parameters.size(); ++i)
+    job.parameters[i] = operand_for(layout, parameters[i]);
   const Tiling tiling = tiling_of(job);
   kernel.run(job, tiling, 0, tiling.tiles);
   uint64_t sum = 0;
@@ -47,18 +58,34 @@ uint64_t digest(const Kernel& kernel, Generator generator, int64_t rows, int64_t
   return sum;
 }
 
+void print_digests(const Kernel& kernel, const NamedDtype& dtype, const std::string& folder) {
+  const std::string name = std::string(kernel.signature.law) + "-" + dtype.name;
+  std::vector<Bytes> parameters;
+  for (int i = 0; i < kernel.signature.parameter_count; ++i) {
+    std::ifstream file;
+    file.exceptions(std::ios::failbit);
+    file.open(folder + "/" + name + "-" + std::to_string(i), std::ios::binary);
+    parameters.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+  }
+  printf("%s", name.c_str());
+  for (int generator = 0; generator < KEYRNG_TARGET::Generators::kCount; ++generator) {
+    for (const Case& layout : kCases) {
+      printf(" %016llx",
+             (unsigned long long)digest(kernel, dtype.code, generator, layout, parameters));
+    }
+  }
+  puts("");
+}
+
 }  // namespace
 
-int main() {
+int main(int count, char** arguments) {
+  if (count != 2) return 2;
   for (const Kernel* const* list = KEYRNG_TARGET::kernel_lists(); *list; ++list) {
     for (const Kernel* kernel = *list; kernel->run; ++kernel) {
-      printf("%s, dtype %d:", kernel->signature.law, kernel->signature.output);
-      for (const Generator generator : {Generator::kThreeFry, Generator::kPhilox}) {
-        for (const auto& [rows, length] : {std::pair{1, 5003}, {300, 1}, {41, 37}}) {
-          printf(" %016llx", (unsigned long long)digest(*kernel, generator, rows, length));
-        }
+      for (const NamedDtype& dtype : kDtypes) {
+        if (kernel->signature.outputs.has(dtype.code)) print_digests(*kernel, dtype, arguments[1]);
       }
-      puts("");
     }
   }
 }

@@ -5,8 +5,8 @@
 
 namespace keyrng::KEYRNG_TARGET {
 
-// A sparse bundle uses only its even lanes. The halves of a product then stay where the multiplier
-// leaves them, which on x86 saves more than the idle lanes cost.
+// A sparse bundle uses only its even lanes, which are those that x86's wide multiplication reads.
+// A product then needs one multiplication and one shuffle, which saves more than idle lanes cost.
 template <int kSize, bool kSparse = false>
 struct Bundle {
   static constexpr int kVectors = kSize;

@@ -64,18 +64,32 @@ class StagedTiles {
         }
       };
       for (int i = 0; i < size; i += kWidth) {
-        store_up_to(output + i, low_ends<Stored<Output>>(values_at(i)), size - i);
+        store_values(output + i, values_at(i), size - i);
       }
     };
     if (preparer.shared()) write([prepared = preparer.at(0)](int) { return prepared; });
     else write([&](int i) { return preparer.at(i); });
   }
 
+  template <int kFirst, class V, int... kLane>
+  static KEYRNG_INLINE auto register_of(const V& lanes, std::integer_sequence<int, kLane...>) {
+    return Vector<LaneType<V>>{lanes[kFirst + kLane]...};
+  }
+
   template <class Output, class V>
-  static KEYRNG_INLINE auto low_ends(V lanes) {
+  static KEYRNG_INLINE void store_values(Output* target, const V& lanes, int room) {
     static_assert(kLanesIn<V> == kWidth && sizeof(LaneType<V>) >= sizeof(Output));
-    if constexpr (sizeof(LaneType<V>) == sizeof(Output)) return lanes;
-    else return narrow<std::make_unsigned_t<Output>>(lanes);
+    if constexpr (sizeof(LaneType<V>) > sizeof(Output)) {
+      store_up_to(target, narrow<std::make_unsigned_t<Output>>(lanes), room);
+    } else if constexpr (sizeof(V) <= sizeof(F)) {
+      store_up_to(target, lanes, room);
+    } else {
+      // GCC would move a vector of two registers eight bytes at a time.
+      constexpr int kHalf = kWidth / 2;
+      constexpr auto half = std::make_integer_sequence<int, kHalf>{};
+      store_up_to(target, register_of<0>(lanes, half), room);
+      if (room > kHalf) store_up_to(target + kHalf, register_of<kHalf>(lanes, half), room - kHalf);
+    }
   }
 };
 

@@ -41,7 +41,8 @@ KEYRNG_INLINE void store_blocks(uint32_t* target, const Words<U32, 4>& blocks) {
   store_blocks(target + 2 * kLanes, Words<U32, 2>{{even.high, odd.high}});
 }
 
-// Within each group of four lanes: two of a's, then two of b's, all even or all odd.
+// The shuffle that x86 has as one instruction. Within each group of four lanes it takes two of a's,
+// then two of b's, all even or all odd.
 template <int kParity>
 struct Alternates {
   static constexpr int source(int lane) {
@@ -49,7 +50,8 @@ struct Alternates {
   }
 };
 
-// The same for sparse vectors, whose blocks are numbered so that none leaves its group of lanes.
+// Which block each even lane of a sparse vector computes. In this order `store_sparse_blocks` needs
+// no shuffle between groups of four lanes.
 KEYRNG_INLINE U32 sparse_block_numbers() {
   return lane_numbers() / 4 + lane_numbers() / 2 % 2 * (kLanes / 4);
 }
@@ -81,7 +83,7 @@ class LaneCursor {
     column = lane_numbers() - row * length;
   }
 
-  // Exact for positions within a tile.
+  // Vectors have no integer division. This float quotient is exact for positions within a tile.
   static KEYRNG_INLINE U32 divide(U32 position, uint32_t length) {
     const F32 quotient = (convert<float>(I32(position)) + 0.5f) * (1.0f / length);
     return U32(convert<int32_t>(quotient));
@@ -133,19 +135,17 @@ struct TileWords {
   static constexpr int kHalfBatchBlocks = kAlong / 2 * RowBatch::kWordsPerVector;
 
   // Spare lanes read up to a batch of rows past the last, and LaneCursor::pick a vector further.
-  static KEYRNG_INLINE void pad_rows(uint32_t* end) { fill_with(end, 0u, (kAcross + 1) * kLanes); }
-
-  static void locate(Tile& tile, int64_t first_column) {
-    tile.locate_rows<Gen::kKeyWords>(first_column);
-    if (tile.rows_ <= tile.padded_rows_) return;
-    tile.padded_rows_ = tile.rows_;
-    for (int i = 0; i < Gen::kKeyWords; ++i) pad_rows(tile.keys_.word[i] + tile.rows_);
-    pad_rows(tile.start_high_ + tile.rows_);
-    pad_rows(tile.start_low_ + tile.rows_);
+  static KEYRNG_INLINE void pad_rows(const Tile& tile, RowKeys& keys) {
+    const auto pad = [&](uint32_t* per_row) {
+      fill_with(per_row + tile.rows_, 0u, (kAcross + 1) * kLanes);
+    };
+    for (int i = 0; i < Gen::kKeyWords; ++i) pad(keys.word[i]);
+    pad(tile.start_high_);
+    pad(tile.start_low_);
   }
 
-  // Stores the blocks of a bundle, whose counters `next(key)` returns vector by vector, setting
-  // each one's key. Returns the end of what it stored.
+  // Computes and stores a bundle of blocks, and returns the end of what it stored. Each call of
+  // `next(key)` sets one vector's key, and returns its counters.
   template <Form kForm, class B, class Next>
   static KEYRNG_INLINE uint32_t* store_bundle(uint32_t* target, uintptr_t prefetch_distance,
                                               Next next) {
@@ -222,11 +222,11 @@ struct TileWords {
   }
 
   template <Form kForm>
-  static uint32_t* draw(const Tile& tile, const RowKeys& keys, WordBuffer& buffer,
-                        const void* prefetch) {
+  static uint32_t* draw(const Tile& tile, RowKeys& keys, WordBuffer& buffer, const void* prefetch) {
     constexpr int kShift = Gen::shift(kForm), kBlockWords = Gen::words_per_block(kForm);
     constexpr int kElementWords = kBlockWords >> kShift;
-    // A row may begin part of the way into a block.
+    // A row may begin some elements into a block: its lead. An OR over the rows bounds the largest
+    // lead, and the largest low word of a first block's counter.
     constexpr uint32_t kLead = (1 << kShift) - 1;
     uint32_t leads = 0, highest_block = 0;
     for (int row = 0; row < tile.rows_; ++row) {
@@ -237,6 +237,8 @@ struct TileWords {
     const uintptr_t distance =
         prefetch ? uintptr_t(prefetch) + kPrefetchLead - uintptr_t(buffer.blocks) : 0;
 
+    // `along_row` is the quickest, but cannot carry into a counter's high word, and wastes the end
+    // of each row's last batch.
     const bool may_carry = highest_block > UINT32_MAX - blocks;
     if (!may_carry &&
         (tile.rows_ == 1 || blocks >= 16 * kLanes || blocks % kHalfBatchBlocks == 0)) {
@@ -246,12 +248,13 @@ struct TileWords {
         const uint64_t start = uint64_t{tile.start_high_[row]} << 32 | tile.start_low_[row];
         along_row<kForm>(key, start >> kShift, blocks, buffer.blocks + row * pitch, distance);
       }
-    } else if (blocks == 1) {
-      down_rows<kForm>(tile, keys, buffer.blocks, distance);
     } else {
-      across_rows<kForm>(tile, keys, blocks, buffer.blocks, distance);
+      pad_rows(tile, keys);
+      if (blocks == 1) down_rows<kForm>(tile, keys, buffer.blocks, distance);
+      else across_rows<kForm>(tile, keys, blocks, buffer.blocks, distance);
     }
 
+    // Rows that begin or end inside a block leave gaps, which are closed by a copy.
     const int row_words = tile.length_ * kElementWords;
     if (tile.rows_ == 1 || pitch == row_words) return buffer.blocks + leads * kElementWords;
     const int rows = tile.rows_;
@@ -275,7 +278,7 @@ struct TileWords {
     return buffer.packed;
   }
 
-  static const uint32_t* draw(const Tile& tile, const RowKeys& keys, Form form, WordBuffer& buffer,
+  static const uint32_t* draw(const Tile& tile, RowKeys& keys, Form form, WordBuffer& buffer,
                               const void* prefetch) {
     if (form == Form::kBlock) return draw<Form::kBlock>(tile, keys, buffer, prefetch);
     const bool is_wide = form == Form::kWide;
@@ -287,6 +290,7 @@ struct TileWords {
 
   static const uint32_t* draw_child(const Tile& tile, Halves<uint32_t> counter, Form form,
                                     WordBuffer& buffer, const void* prefetch) {
+    for (int i = 0; i < Gen::kKeyWords; ++i) store(tile.keys_.word[i] + tile.rows_, U32{});
     RowKeys subkeys;
     for (int row = 0; row < tile.rows_; row += kLanes) {
       const auto key =
@@ -294,7 +298,6 @@ struct TileWords {
       const Key<U32> child = child_of(key, counter);
       for (int i = 0; i < Gen::kKeyWords; ++i) store(subkeys.word[i] + row, child.word[i]);
     }
-    for (int i = 0; i < Gen::kKeyWords; ++i) pad_rows(subkeys.word[i] + tile.rows_);
     return draw(tile, subkeys, form, buffer, prefetch);
   }
 
@@ -401,7 +404,7 @@ void Tile::move_to(int64_t number) {
   rows_ = smaller(tiling_.rows_per_tile, job_.rows - first_row_);
   length_ = smaller<int64_t>(kTileElements, job_.row_length - first_column);
   with_generator(job_.generator, [&](auto generator) {
-    TileWords<decltype(generator)>::locate(*this, first_column);
+    locate_rows<decltype(generator)::kKeyWords>(first_column);
   });
 }
 

@@ -136,10 +136,10 @@ class Tile {
   const Tiling& tiling_;
   int64_t first_row_, first_element_;
   int rows_, length_;
-  int padded_rows_ = 0;  // the most rows whose keys and starts have had their padding set
-  RowKeys keys_;
+  // These are mutable because a draw pads them, if its spare lanes will read past the last row.
+  mutable RowKeys keys_;
   // The stream index of each row's first element.
-  alignas(64) uint32_t start_high_[kTileRows + kSlack], start_low_[kTileRows + kSlack];
+  alignas(64) mutable uint32_t start_high_[kTileRows + kSlack], start_low_[kTileRows + kSlack];
 };
 
 // Stores the lanes, or as many of them as there is room for.

@@ -10,6 +10,10 @@ namespace keyrng::KEYRNG_TARGET {
 // One element's key and index, from which it reads whatever a law asks for.
 template <class Gen, class Lane>
 struct ElementStream {
+  // Device code may not call `shift` itself.
+  template <Form kForm>
+  static constexpr int kShiftOf = Gen::shift(kForm);
+
   Words<uint32_t, Gen::kKeyWords> key;
   uint64_t index;
 
@@ -19,7 +23,7 @@ struct ElementStream {
 
   template <Form kForm>
   KEYRNG_INLINE auto read(OwnStream<kForm>) const {
-    constexpr int kShift = Gen::shift(kForm), kWords = kForm == Form::kWord ? 1 : 2;
+    constexpr int kShift = kShiftOf<kForm>, kWords = kForm == Form::kWord ? 1 : 2;
     const Halves<uint32_t> counter = {uint32_t(index >> kShift >> 32), uint32_t(index >> kShift)};
     auto words = Gen::template elements<kForm>(Gen::block(key, counter));
     // Registers cannot be indexed, so each later element of the block may replace the first.

@@ -21,7 +21,8 @@ constexpr int most_key_words(Types<Gen...>) {
 constexpr int kMostKeyWords = most_key_words(Generators{});
 
 template <class Visit, class Gen, class... Rest>
-auto visit_generator(int number, Visit visit, Types<Gen, Rest...>) {
+inline __attribute__((always_inline)) auto visit_generator(int number, Visit visit,
+                                                           Types<Gen, Rest...>) {
   if (number == 0) return visit(Gen{});
   if constexpr (sizeof...(Rest) > 0) return visit_generator(number - 1, visit, Types<Rest...>{});
   else std::abort();
@@ -29,7 +30,7 @@ auto visit_generator(int number, Visit visit, Types<Gen, Rest...>) {
 
 // Returns `visit(generator)`, for the generator at this place in the list.
 template <class Visit>
-auto with_generator(int number, Visit visit) {
+inline __attribute__((always_inline)) auto with_generator(int number, Visit visit) {
   return visit_generator(number, visit, Generators{});
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "laws/staged.h"
+#include "math/scramble.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
@@ -10,11 +11,6 @@ template <class W>
 struct FeistelNetwork {
   static constexpr uint32_t kRounds = 12;
   W key, key_step, last, low_bits;
-
-  static KEYRNG_INLINE W scramble(W word) {
-    word *= 0x9E3779B1u;
-    return (word ^ (word >> 15)) * 0x85EBCA6Bu;
-  }
 
   KEYRNG_INLINE W two_rounds(W index, uint32_t done) const {
     const W high_count = (last >> low_bits) + 1, first_key = key + key_step * done;

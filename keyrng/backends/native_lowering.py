@@ -103,7 +103,7 @@ class CutCall(WholeCall):
             TARGET,
             operand_layouts=[None, None, *map(self._layout, ctx.avals_in[2:])],
             result_layouts=[self._layout(output)],
-            extra_attributes=self._partitioning(ctx.avals_in, output),
+            extra_attributes=partitioning(self.leading, ctx.avals_in, output),
         )
         shape = np.array(self.request.shape, np.int64)
         result = call(ctx.replace(avals_out=[output]), *values, **names, shape=shape, is_cut=True)
@@ -148,24 +148,25 @@ class CutCall(WholeCall):
         """Minor to major, for an array that has pieces."""
         return self._order(aval.ndim)[::-1] if aval.ndim > len(self.leading) else None
 
-    def _partitioning(self, inputs: Sequence[Any], output: Any) -> dict[str, Any]:
-        """Attributes that let both of XLA's partitioners split the leading axes, and no others."""
-        sizes = list(self.leading)
 
-        def factor_name(number: int) -> str:
-            return chr(ord("i") + number) if number < 18 else f"z_{number - 17}"
+def partitioning(leading: Shape, inputs: Sequence[Any], output: Any) -> dict[str, Any]:
+    """Attributes that let both of XLA's partitioners split the leading axes, and no others."""
+    sizes = list(leading)
 
-        def factors(aval: Any) -> str:
-            own = aval.shape[len(self.leading) :]
-            numbers = [*range(len(self.leading)), *range(len(sizes), len(sizes) + len(own))]
-            sizes.extend(own)
-            return f"[{', '.join(map(factor_name, numbers))}]"
+    def factor_name(number: int) -> str:
+        return chr(ord("i") + number) if number < 18 else f"z_{number - 17}"
 
-        mapping = f"({', '.join(map(factors, inputs))})->({factors(output)})"
-        listed = ", ".join(f"{factor_name(number)}={size}" for number, size in enumerate(sizes))
-        whole = ", ".join(map(factor_name, range(len(self.leading), len(sizes))))
-        rule = f"#sdy.op_sharding_rule<{mapping} {{{listed}}} need_replication={{{whole}}}, custom>"
-        return {
-            "mhlo.frontend_attributes": ir_attribute({"num_batch_dims": str(len(self.leading))}),
-            "sdy.sharding_rule": parse_attribute(rule),
-        }
+    def factors(aval: Any) -> str:
+        own = aval.shape[len(leading) :]
+        numbers = [*range(len(leading)), *range(len(sizes), len(sizes) + len(own))]
+        sizes.extend(own)
+        return f"[{', '.join(map(factor_name, numbers))}]"
+
+    mapping = f"({', '.join(map(factors, inputs))})->({factors(output)})"
+    listed = ", ".join(f"{factor_name(number)}={size}" for number, size in enumerate(sizes))
+    whole = ", ".join(map(factor_name, range(len(leading), len(sizes))))
+    rule = f"#sdy.op_sharding_rule<{mapping} {{{listed}}} need_replication={{{whole}}}, custom>"
+    return {
+        "mhlo.frontend_attributes": ir_attribute({"num_batch_dims": str(len(leading))}),
+        "sdy.sharding_rule": parse_attribute(rule),
+    }

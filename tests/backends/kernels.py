@@ -12,19 +12,24 @@ comparison = functools.cache(Comparison)
 """The CPU's tests and the simulator's share what jnp gives, which is slow to compile."""
 
 
+def _is_default(law, dtype, generator):
+    """Generators take turns. A law that rejects is slow to compile, so it has two dtypes here."""
+    dtypes, turn = law.kernels.dtypes, law.kernels.dtypes.index(dtype.name)
+    if law.kernels.borderline and 0 < turn < len(dtypes) - 1:
+        return False
+    return list(GENERATORS.values()).index(generator) == (turn + 1) % len(GENERATORS)
+
+
 def every_kernel(platform):
-    """Gives `law`, `dtype` and `generator`. Generators take turns, and the rest are thorough."""
-    turns = {kernel: turn for turn, kernel in enumerate(declared_kernels("cpu"))}
+    """Gives `law`, `dtype` and `generator`. The combinations that are not default are thorough."""
     cases = [
-        pytest.param(
-            *kernel,
-            generator,
-            marks=() if turns[kernel] % len(GENERATORS) == number else pytest.mark.thorough,
-        )
-        for kernel in declared_kernels(platform)
-        for number, generator in enumerate(GENERATORS.values())
+        (*kernel, each) for kernel in declared_kernels(platform) for each in GENERATORS.values()
     ]
-    return pytest.mark.parametrize(("law", "dtype", "generator"), cases, ids=str)
+    marked = [
+        pytest.param(*case, marks=() if _is_default(*case) else pytest.mark.thorough)
+        for case in cases
+    ]
+    return pytest.mark.parametrize(("law", "dtype", "generator"), marked, ids=str)
 
 
 def assert_holds_what_is_declared(listed, platform):

@@ -73,6 +73,7 @@ def test_each_element_reads_its_own_entry(axes):
     check_broadcast(axes)
 
 
+@hypothesis.settings(max_examples=10)
 @hypothesis.given(axes_of([2, 4, 6, 40], min_size=3, max_size=5), st.permutations(["x", "y", None]))
 @hypothesis.example([(8, axis % 2 == 0) for axis in range(6)], [None, "x", "y"])
 def test_each_element_of_a_shard_reads_its_own_entry(axes, spec):

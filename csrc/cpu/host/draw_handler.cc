@@ -34,6 +34,11 @@ ffi::Future draw(ffi::ThreadPool pool, ffi::Buffer<ffi::U32> keys, ffi::Buffer<f
   ask_for_huge_pages(output->untyped_data(), output->size_bytes());
   const Tiling tiling = tiling_of(job);
   const int64_t work = job.rows * job.row_length * kernel->cost;
+  // A small draw would notice the copy of the job that other threads need.
+  if (!is_worth_sharing(work)) {
+    kernel->run(job, tiling, 0, tiling.tiles);
+    return finished(ffi::Error::Success());
+  }
   return share_among_threads(pool, tiling.tiles, work, [=](int64_t first_tile, int64_t end_tile) {
     kernel->run(job, tiling, first_tile, end_tile);
   });

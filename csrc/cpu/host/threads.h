@@ -42,17 +42,20 @@ class SharedTasks {
   std::atomic<int64_t> next_task_{0};
 };
 
+// Below this much work per thread, waking a thread costs more than it saves.
+constexpr int64_t kWorkPerThread = 1 << 16;
+
+inline bool is_worth_sharing(int64_t work) { return work >= 2 * kWorkPerThread; }
+
 // Calls `run(first, end)` on ranges that cover [0, tasks). It may outlive the handler's frame, so
 // it must capture by value. `work` is the time that all tasks take, in draws of 32 bits.
 template <class Run>
 ffi::Future share_among_threads(ffi::ThreadPool& pool, int64_t tasks, int64_t work, Run run) {
-  // Below this much work per thread, waking a thread costs more than it saves.
-  constexpr int64_t kWorkPerThread = 1 << 16;
   // Threads take this much at a time, so that one that starts late or runs slowly holds up nobody.
   constexpr int64_t kWorkPerClaim = 1 << 15;
 
   const int64_t threads =
-      work < 2 * kWorkPerThread ? 1 : std::min({pool.num_threads(), work / kWorkPerThread, tasks});
+      is_worth_sharing(work) ? std::min({pool.num_threads(), work / kWorkPerThread, tasks}) : 1;
   if (threads <= 1) {
     run(0, tasks);
     return finished(ffi::Error::Success());

@@ -26,10 +26,8 @@ SIMULATOR = Path(__file__).parent / "simulator"
 
 
 class Controls(ctypes.Structure):
-    _fields_ = [
-        (name, ctypes.c_int64)
-        for name in ("misalignment", "most_threads", "forced_steps", "launches", "steps")
-    ]
+    SETTINGS = ("misalignment", "most_threads", "forced_steps", "device", "skips_initialize")
+    _fields_ = [(name, ctypes.c_int64) for name in (*SETTINGS, "launches", "steps", "loads")]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +58,7 @@ def gpu(library, monkeypatch):
     monkeypatch.setattr(native_lowering, "TARGET", TARGET)
     monkeypatch.setattr(choice, "load_library", lambda platform: library)
     controls = Controls.in_dll(library.handle, "controls")
-    controls.misalignment = controls.forced_steps = controls.launches = 0
+    ctypes.memset(ctypes.byref(controls), 0, ctypes.sizeof(controls))
     controls.most_threads = 1024
     with keyrng.backend("jnp"):
         yield controls
@@ -157,6 +155,18 @@ def test_library_holds_what_the_laws_declare(library):
 
 def test_handler_suits_command_buffers(library):
     assert library.handle.suits_command_buffers()
+
+
+def test_kernels_load_once_on_each_device_before_a_launch(gpu):
+    gpu.device, gpu.skips_initialize = 1, True
+    with pytest.raises(jax.errors.JaxRuntimeError, match="loaded during a capture"):
+        call_directly((8,))
+    gpu.skips_initialize = False
+    call_directly((8,))
+    assert gpu.loads > 0
+    gpu.loads = 0
+    call_directly((8,))
+    assert (gpu.launches, gpu.loads) == (2, 0)
 
 
 def test_empty_output_launches_nothing(gpu):

@@ -1,7 +1,11 @@
 // The CUDA library, unchanged, on a GPU of one multiprocessor whose threads run one after another.
+// Its stream acts as if a graph were being captured, and refuses a kernel that is not yet loaded.
+// The build includes the files of kernels before this one.
 #include <sys/mman.h>
 
 #include <atomic>
+#include <mutex>
+#include <set>
 #include <vector>
 
 #include "cuda/draw_handler.cc"
@@ -11,10 +15,11 @@ struct Controls {
   int64_t misalignment;  // bytes from a 16-byte boundary to the output
   int64_t most_threads;  // per block; a launch that asks for more fails
   int64_t forced_steps;  // if not 0, it replaces the plan's, so that small jobs take several
-  std::atomic<int64_t> launches, steps;
+  int64_t device, skips_initialize;
+  std::atomic<int64_t> launches, steps, loads;
 };
 extern "C" {
-Controls controls = {0, 1024, 0, 0, 0};
+Controls controls = {0, 1024};
 }
 
 struct Stream {};
@@ -22,6 +27,8 @@ struct Stream {};
 namespace {
 
 Stream xla_stream;
+std::mutex loading;
+std::set<std::pair<int, const void*>> loaded;  // on which device, and which kernel
 
 void run_block(void (*kernel)(keyrng::Plan), const keyrng::Plan& plan, unsigned block, dim3 size) {
   blockIdx.x = block;
@@ -31,7 +38,7 @@ void run_block(void (*kernel)(keyrng::Plan), const keyrng::Plan& plan, unsigned 
 }  // namespace
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = 0;
+  *device = controls.device;
   return cudaSuccess;
 }
 
@@ -40,13 +47,24 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
   return cudaSuccess;
 }
 
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void* kernel) {
+  const std::lock_guard lock(loading);
+  loaded.emplace(controls.device, kernel);
+  ++controls.loads;
+  return cudaSuccess;
+}
+
 const char* cudaGetErrorString(cudaError_t error) {
+  if (error == cudaErrorStreamCaptureUnsupported) return "loaded during a capture";
   return error == cudaErrorInvalidConfiguration ? "invalid configuration" : "not XLA's stream";
 }
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t,
                              cudaStream_t stream) {
   if (stream != &xla_stream) return cudaErrorInvalidResourceHandle;
+  if (const std::lock_guard lock(loading); !loaded.count({controls.device, kernel})) {
+    return cudaErrorStreamCaptureUnsupported;
+  }
   if (grid.x == 0 || block.x > controls.most_threads) return cudaErrorInvalidConfiguration;
   keyrng::Plan plan = *static_cast<const keyrng::Plan*>(arguments[0]);
   if (controls.forced_steps > 0) plan.steps = controls.forced_steps;
@@ -70,6 +88,12 @@ KEYRNG_EXPORT XLA_FFI_Error* simulated_draw(XLA_FFI_CallFrame* original) {
     return nullptr;
   };
   frame.api = &api;
+
+  if (!controls.skips_initialize) {
+    XLA_FFI_CallFrame early = frame;
+    early.stage = XLA_FFI_ExecutionStage_INITIALIZE;
+    if (XLA_FFI_Error* error = keyrng::keyrng_draw_initialize(&early)) return error;
+  }
 
   constexpr size_t kMargin = 1 << 16;
   constexpr char kUntouched = 0x5a;
