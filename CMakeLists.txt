@@ -44,7 +44,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-ffp-contract=off;-fno-math
 # GCC 12 takes the unused lanes in its own AVX-512 headers for uninitialised variables.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>")
 # Vectors are never passed between instruction sets, so their calling convention may differ.
-add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-psabi>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>")
 
 # keyrng/backends/stamp.py computes the same stamp.
 file(STRINGS keyrng/_version.py VERSION_LINE REGEX "^__version__")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import jax
 import jaxlib
-import numpy as np
 
 from keyrng._arguments import require_choice
 from keyrng._jax_internals.handlers import register_cpu_handler
@@ -44,10 +43,6 @@ class Library:
     def stamp(self) -> str:
         """The version and the sources that the library was built from."""
         return _text_from(self.handle.keyrng_stamp)
-
-    def has_kernel(self, law: str, dtype: np.dtype) -> bool:
-        """Whether a kernel draws the law in this dtype."""
-        return self.handle.keyrng_has_kernel(law.encode(), dtype.name.encode())
 
     def select_isa(self, cap: str) -> str:
         """Switch the CPU kernels to the best instruction set that is no newer than the cap."""
@@ -118,7 +113,6 @@ def _load(path: Path, platform: str) -> Library:
             "about the same date, or build keyrng on this jaxlib with `--no-build-isolation`"
         ) from None
 
-    handle.keyrng_has_kernel.restype = ctypes.c_bool
     if platform == "cpu":
         handle.keyrng_select_isa.restype = ctypes.c_bool
         library.select_isa(ISA_CAP)
@@ -132,7 +126,10 @@ def _register_handlers(handle: ctypes.CDLL, platform: str) -> None:
         if platform == "cpu":
             register_cpu_handler(name, handler)
         else:
-            jax.ffi.register_ffi_target(name, handler, platform="CUDA")
+            # The first stage loads the kernels, which must not happen inside a graph capture.
+            initialize = jax.ffi.pycapsule(getattr(handle, f"{name}_initialize"))
+            stages = {"initialize": initialize, "execute": handler}
+            jax.ffi.register_ffi_target(name, stages, platform="CUDA")
         jax.ffi.register_ffi_target_as_batch_partitionable(name)
 
 
