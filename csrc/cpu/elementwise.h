@@ -7,7 +7,7 @@
 namespace keyrng::KEYRNG_TARGET {
 
 template <class Law>
-void fill_elementwise(const Tile& tile) {
+KEYRNG_INLINE void fill_elementwise(const Tile& tile) {
   using Word = typename Law::Word;
   using Output = typename Law::Output;
   using Parameter = typename Law::Parameter;
