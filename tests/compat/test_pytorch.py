@@ -42,6 +42,9 @@ def test_recorded_answers(title, run):
 
 @pytest.mark.thorough
 def test_rounding_twice_changes_no_float32_normal(monkeypatch):
+    def fuse_exactly(total, factor, addend, _):
+        total[...] = _fma._sum_rounded_to_odd(total.astype(np.float64) * factor, addend)
+
     def everything():
         for digits in np.arange(2**24, dtype=np.float32).reshape(-1, 2**14):
             units = digits * 2.0**-24
@@ -49,9 +52,7 @@ def test_rounding_twice_changes_no_float32_normal(monkeypatch):
 
     with ieee_arithmetic():
         quick = list(everything())
-        monkeypatch.setattr(
-            _cephes, "_fused", lambda a, b, c: _fma._sum_rounded_to_odd(a * b, c).astype("f4")
-        )
+        monkeypatch.setattr(_cephes, "_fuse", fuse_exactly)
         assert quick == list(everything())
 
 

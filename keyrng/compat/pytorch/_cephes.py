@@ -26,9 +26,14 @@ def log(x: np.ndarray) -> np.ndarray:
     bits = x.view(np.int32)
     exponent = (bits - _SQRT_HALF_BITS) >> 23
     t = (bits - (exponent << 23)).view(np.float32) - 1
-    e, square = exponent.astype(np.float32), t * t
-    cubic = _fused(_horner(t, _LOG_TERMS) * t, square.astype(np.float64), e * _LN2_TAIL)
-    return (t + (cubic - square * 0.5)) + e * _LN2_HEAD
+    e, square, scratch = exponent.astype(np.float32), t * t, np.empty(x.shape)
+    y = _horner(t.astype(np.float64), _LOG_TERMS, scratch)
+    y *= t
+    _fuse(y, square, e * _LN2_TAIL, scratch)
+    y -= square * 0.5
+    y += t
+    y += e * _LN2_HEAD
+    return y
 
 
 def sincos_of_turns(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,28 +41,36 @@ def sincos_of_turns(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     angle = TWO_PI * turns
     eighths = ((angle * 1.27323954473516).astype(np.int32) + 1) & ~1
     j, (head, middle, tail) = eighths.astype(np.float32), _QUARTER_PI_PARTS
-    x = _fused(j, np.float64(np.float32(-tail)), (angle - j * head) - j * middle)
+    scratch, x = np.empty(turns.shape), j.copy()
+    angle -= j * head
+    angle -= j * middle
+    _fuse(x, np.float32(-tail), angle, scratch)
     square = x * x
     wide_x, wide_square = x.astype(np.float64), square.astype(np.float64)
-    sine = _fused(_horner(wide_square, _SINE_TERMS) * square, wide_x, wide_x)
-    cosine = _fused(_horner(wide_square, _COSINE_TERMS) * square, wide_square, square * -0.5) + 1
+    sine = _horner(wide_square, _SINE_TERMS, scratch)
+    sine *= square
+    _fuse(sine, wide_x, wide_x, scratch)
+    cosine = _horner(wide_square, _COSINE_TERMS, scratch)
+    cosine *= square
+    _fuse(cosine, wide_square, square * -0.5, scratch)
+    cosine += 1
     return in_quadrant(sine, cosine, eighths.view(np.uint32) >> 1)
 
 
-def _horner(x: np.ndarray, terms: tuple[float, ...]) -> np.ndarray:
-    x = x.astype(np.float64, copy=False)
-    total: Any = np.float32(terms[0])
+def _horner(x: np.ndarray, terms: tuple[float, ...], scratch: np.ndarray) -> np.ndarray:
+    total = np.full(x.shape, terms[0], np.float32)
     for term in terms[1:]:
-        total = _fused(total, x, np.float32(term))
+        _fuse(total, x, float(np.float32(term)), scratch)
     return total
 
 
-def _fused(a: Any, b: Any, c: Any) -> np.ndarray:
-    """`a * b + c` for float32 values, of which `b` is held in float64.
+def _fuse(total: np.ndarray, factor: Any, addend: Any, scratch: np.ndarray) -> None:
+    """`total = total * factor + addend` for float32 values, by way of a float64 array.
 
     This rounds twice and is much faster than `fma`. A test shows that the two agree on every one
     of the 2**24 inputs of the functions above.
     """
-    total = a * b
-    total += c
-    return total.astype(np.float32)
+    scratch[...] = total
+    scratch *= factor
+    scratch += addend
+    total[...] = scratch

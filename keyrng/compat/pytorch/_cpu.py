@@ -110,7 +110,7 @@ class CpuGenerator:
         blocks = out[: out.size - rest].reshape(count, _BLOCK)
         is_needed = np.zeros(count + 1, bool)
         is_needed[places if isinstance(places, slice) else places // _BLOCK] = True
-        for span, rows in _spans(count, 2 * CHUNK // _BLOCK):
+        for span, rows in _spans(count, CHUNK // _BLOCK):
             units = self.units(rows * _BLOCK, working).reshape(rows, _BLOCK)
             if is_needed[span].any():
                 needed = EVERYWHERE if is_needed[span].all() else is_needed[span]
