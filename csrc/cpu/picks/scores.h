@@ -183,10 +183,35 @@ VectorFor<S> extreme_of_row(const RowJob& job, const S* row) {
   return extreme_of<Combine>(extremes, kPieces);
 }
 
+KEYRNG_INLINE F64 exp_of_gap(F64 x) { return exponential(x); }
+
+// `exponential` in fewer steps and good to 2e-7, since a long row spends most of its time here.
+KEYRNG_INLINE F32 exp_of_gap(F32 x) {
+  // The minimax polynomial for the relative error on [-ln(2) / 2, ln(2) / 2] that gives 1 at 0.
+  constexpr float kCoefficients[] = {0.008290307f, 0.041897975f, 0.16667637f,
+                                     0.4999915f,   0.9999997f,   1.0f};
+  const F32 rounded = mul_add(x, splat<F32>(1.44269504f), splat<F32>(kRounder<float>));
+  const F32 exponent = rounded - kRounder<float>;
+#if defined(__FMA__) || defined(__aarch64__)
+  const F32 rest = mul_add(exponent, splat<F32>(float(-kLn2High - kLn2Low)), x);
+#else
+  const F32 rest = x - exponent * float(kLn2High) - exponent * float(kLn2Low);
+#endif
+  const F32 fraction = polynomial(kCoefficients, rest);
+  constexpr float kLeast = -87.33f;  // its exponential is about the smallest normal float
+#if defined(__AVX512F__)
+  const __mmask16 is_normal = _mm512_cmp_ps_mask(x, splat<F32>(kLeast), _CMP_GT_OQ);
+  return _mm512_maskz_scalef_ps(is_normal, fraction, exponent);
+#else
+  return x > kLeast ? view<float>(view<uint32_t>(fraction) + (view<uint32_t>(rounded) << 23))
+                    : F32{};
+#endif
+}
+
 // exp(difference), where the NaN that two infinite logits leave counts as no difference.
 template <class V>
 KEYRNG_INLINE V relative_weight(V difference) {
-  return exponential(lesser(difference, V{}));
+  return exp_of_gap(lesser(difference, V{}));
 }
 
 }  // namespace keyrng::KEYRNG_TARGET::picks

@@ -3,7 +3,6 @@
 // Entry i of a level pairs with entry i + size / 2; if the size is odd, entry 0 is alone. The three
 // ways through a job that follow do the same arithmetic, so they give the same picks.
 #include "cpu/picks/weighing.h"
-#include "laws/uniform.h"
 #include "math/scramble.h"
 
 namespace keyrng::KEYRNG_TARGET {
@@ -26,26 +25,38 @@ struct Levels {
   int depth;
 };
 
-// The partner's share of a pair, less 1 if it is over half.
+// The partner's share of a pair, as a threshold for a random word. The lesser share is the one that
+// is rounded, so that both keep their precision. The largest word stands for certainty.
 template <class V>
 KEYRNG_INLINE auto share_of(V own, V partner) {
-  const V least = lesser(own, partner) / (own + partner);
-  return convert<float>(partner > own ? -greater(least, splat<V>(Real<V>(0x1p-64))) : least);
+  using T = Real<V>;
+  const V least = lesser(own, partner) / (own + partner) * T(0x1p32) + T(0.5);
+  const V words = lesser(least, splat<V>(T(0x1p31 - 0x1p7)));
+  return view<uint32_t>(convert<int32_t>(partner > own ? -greater(words, splat<V>(T(1))) : words));
 }
 
-// Whether a draw steps to the partner: if its fraction lies in (0, share), or outside [share, 0).
-template <class U, class F>
-KEYRNG_INLINE auto takes_partner(U first_word, U second_word, uint32_t level, F share) {
-  const F fraction =
-      signed_float(scramble(scramble(first_word + level * 0xC2B2AE35u) + second_word));
-  return (fraction < share) !=
-         (view<int32_t>(view<uint32_t>(fraction) ^ view<uint32_t>(share)) < 0);
-}
+// A draw's random word for each level: scramble(scramble(first + level * step) + second). The
+// multiplications that all levels share are done once.
+template <class U>
+struct LevelWords {
+  static KEYRNG_INLINE LevelWords of(U first, U second) {
+    return {first * kScrambleFirst, second * kScrambleFirst};
+  }
+
+  KEYRNG_INLINE auto takes_partner(uint32_t level, U share) const {
+    U word = first + level * 0xC2B2AE35u * kScrambleFirst;
+    word = (word ^ (word >> kScrambleShift)) * (kScrambleSecond * kScrambleFirst) + second;
+    word = (word ^ (word >> kScrambleShift)) * kScrambleSecond;
+    return lesser(word, splat<U>(0xFFFFFFFEu)) < share;
+  }
+
+  U first, second;
+};
 
 // Writes the next level's sums, and its shares if asked. Entry i of `width` rows lies at
 // [i * width, (i + 1) * width). `sums` may be `level_sums`.
 template <bool kWithShares, class T>
-void add_pairs(const T* level_sums, int64_t size, int64_t width, T* sums, float* shares) {
+void add_pairs(const T* level_sums, int64_t size, int64_t width, T* sums, uint32_t* shares) {
   using V = Vector<T>;
   const int64_t distance = size / 2 * width, count = size * width - distance;
   const auto add = [&](int64_t i, V partner) __attribute__((always_inline)) {
@@ -65,12 +76,32 @@ void add_pairs(const T* level_sums, int64_t size, int64_t width, T* sums, float*
   for (; i < count; i += kLanesIn<V>) add(i, load<V>(level_sums + i + distance));
 }
 
-KEYRNG_INLINE F32 gather_shares(const float* shares, U32 places) {
+KEYRNG_INLINE U32 gather_shares(const uint32_t* shares, U32 places) {
 #if defined(__AVX512F__)
-  return _mm512_i32gather_ps(__m512i(places), shares, sizeof(float));
+  // No place is negative. With a constant mask, GCC would make each gather wait for the last.
+  const __mmask16 all = _mm512_cmpge_epi32_mask(__m512i(places), __m512i{});
+  return U32(_mm512_mask_i32gather_epi32(__m512i{}, all, __m512i(places), shares, 4));
 #else
   return gather(shares, places);
 #endif
+}
+
+// `gather_shares` from a table of so many vectors.
+template <int kVectors>
+KEYRNG_INLINE U32 look_up(const uint32_t* shares, U32 places) {
+  if constexpr (kVectors == 1) {
+    return gather_near(shares, places & (kLanes - 1));
+#if defined(__AVX512F__)
+  } else if constexpr (kVectors == 2) {
+    return U32(_mm512_permutex2var_epi32(load<__m512i>(shares), __m512i(places),
+                                         load<__m512i>(shares + kLanes)));
+#endif
+  } else {
+    constexpr uint32_t kHalf = kVectors / 2 * kLanes;
+    const U32 low = look_up<kVectors / 2>(shares, places),
+              high = look_up<kVectors / 2>(shares + kHalf, places);
+    return (places & kHalf) != 0 ? high : low;
+  }
 }
 
 // The shares of every pair in the trees of 2^width_bits interleaved rows.
@@ -78,13 +109,13 @@ class ShareTable {
  public:
   static constexpr int kDrawsAtOnce = 256;
 
-  static int64_t floats_for(int64_t leaves, int width_bits) {
-    return (leaves + kMaxDepth) << width_bits;
+  static int64_t size_for(int64_t leaves, int width_bits) {
+    return ((leaves + kMaxDepth) << width_bits) + 8 * kLanes;
   }
 
   // Leaves the rows' totals at the start of `weights`.
   template <class T>
-  ShareTable(Levels levels, int width_bits, T* weights, float* storage)
+  ShareTable(Levels levels, int width_bits, T* weights, uint32_t* storage)
       : levels_(levels), width_bits_(width_bits) {
     for (int level = 0; level < levels.depth; ++level) {
       add_pairs<true>(weights, levels.size(level), int64_t{1} << width_bits, weights, storage);
@@ -95,7 +126,7 @@ class ShareTable {
 
   // Makes up to kDrawsAtOnce draws. `places` holds each draw's row, up to a whole vector.
   void walk(const uint32_t* words, int count, uint32_t* places, int32_t* output) const {
-    alignas(64) uint32_t first_words[kDrawsAtOnce], second_words[kDrawsAtOnce];
+    LevelWords<U32> level_words[kDrawsAtOnce / kLanes];
     for (int i = 0; i < count; i += kLanes) {
       const uint32_t* source = words + 2 * i;
       alignas(64) uint32_t padded[2 * kLanes];
@@ -105,21 +136,29 @@ class ShareTable {
         source = padded;
       }
       const Halves<U32> pair = load_halves(source);
-      store(first_words + i, pair.low);
-      store(second_words + i, pair.high);
+      level_words[i / kLanes] = LevelWords<U32>::of(pair.low, pair.high);
     }
     // One level at a time for all draws, so that their cache misses overlap.
     for (int level = levels_.depth - 1; level >= 0; --level) {
-      const float* shares = shares_[level];
+      const uint32_t* shares = shares_[level];
       const uint32_t distance = levels_.half(level) << width_bits_;
-      const bool is_near = levels_.size(level + 1) << width_bits_ <= kLanes;
-      for (int i = 0; i < count; i += kLanes) {
-        const U32 place = load<U32>(places + i);
-        const F32 share = is_near ? gather_near(shares, place) : gather_shares(shares, place);
-        const I32 steps =
-            takes_partner(load<U32>(first_words + i), load<U32>(second_words + i), level, share);
-        store(places + i, steps ? place + distance : place);
-      }
+      const auto step = [&](auto share_at) __attribute__((always_inline)) {
+        for (unsigned vector = 0; vector * kLanes < unsigned(count); ++vector) {
+          const U32 place = load<U32>(places + vector * kLanes);
+          const I32 steps = level_words[vector].takes_partner(level, share_at(place));
+          store(places + vector * kLanes, steps ? place + distance : place);
+        }
+      };
+      // A level that fits in a few registers needs no gather.
+      const int64_t pairs = levels_.size(level + 1) << width_bits_;
+      if (pairs <= kLanes) step([=](U32 place) { return look_up<1>(shares, place); });
+      else if (kLanes > 4 && pairs <= 2 * kLanes)
+        step([=](U32 place) { return look_up<2>(shares, place); });
+      else if (kLanes > 8 && pairs <= 4 * kLanes)
+        step([=](U32 place) { return look_up<4>(shares, place); });
+      else if (kLanes > 8 && pairs <= 8 * kLanes)
+        step([=](U32 place) { return look_up<8>(shares, place); });
+      else step([=](U32 place) { return gather_shares(shares, place); });
     }
     for (int i = 0; i < count; i += kLanes) store(places + i, load<U32>(places + i) >> width_bits_);
     memcpy(output, places, count * sizeof(int32_t));
@@ -128,7 +167,7 @@ class ShareTable {
  private:
   const Levels levels_;
   const int width_bits_;
-  const float* shares_[kMaxDepth];
+  const uint32_t* shares_[kMaxDepth];
 };
 
 template <class S, class Weighing>
@@ -175,7 +214,7 @@ class Picker {
     const int64_t width = int64_t{1} << width_bits, length = length_;
     const Scratch<S> interleaved(job_, length * width);
     const Scratch<T> weights(job_, length * width);
-    const Scratch<float> shares(job_, ShareTable::floats_for(length, width_bits));
+    const Scratch<uint32_t> shares(job_, ShareTable::size_for(length, width_bits));
     const Scratch<Weighing> weighings(job_, width / kStep);
     if (!interleaved || !weights || !shares || !weighings) return;
 
@@ -239,7 +278,7 @@ class Picker {
 
   void many_draws(int64_t first_row, int64_t end_row) const {
     const Scratch<T> weights(job_, length_);
-    const Scratch<float> shares(job_, ShareTable::floats_for(length_, 0));
+    const Scratch<uint32_t> shares(job_, ShareTable::size_for(length_, 0));
     if (!weights || !shares) return;
     for (int64_t row = first_row; row < end_row; ++row) {
       const Weighing weigh = weighing_of(row);
@@ -281,6 +320,7 @@ class Picker {
       if (settle(row, weigh, splat<V>(sums[levels_.depth][0]), 0)) continue;
 
       for (int64_t draw = row * draws_; draw < (row + 1) * draws_; ++draw) {
+        const auto level_words = LevelWords<uint32_t>::of(words_[2 * draw], words_[2 * draw + 1]);
         int64_t node = 0;
         for (int level = levels_.depth - 1; level >= 0; --level) {
           if (node == 0 && levels_.is_odd(level)) continue;
@@ -288,8 +328,7 @@ class Picker {
             return level >= lowest ? sums[level][i] : sum_at(scores, weigh, level, i);
           };
           const int64_t half = levels_.half(level);
-          const float share = share_of(sum(node), sum(node + half));
-          node += half * takes_partner(words_[2 * draw], words_[2 * draw + 1], level, share);
+          node += half * level_words.takes_partner(level, share_of(sum(node), sum(node + half)));
         }
         output_[draw] = node;
       }
@@ -304,10 +343,13 @@ class Picker {
                     splat<V>(floors_ ? floors_[row] : -kInfinity<T>));
   }
 
-  void weigh_row(const S* scores, const Weighing weigh, T* weights) const {
-    for (int64_t i = 0, length = length_; i < length; i += kStep) {
-      store(weights + i, weigh(load_scores(scores + i, length - i)));
-    }
+  void weigh_row(const S* scores, const Weighing& weighing, T* weights) const {
+    share(job_, pieces_of(length_, kStep), length_ / 2, [&](int64_t first, int64_t end) {
+      const Weighing weigh = weighing;
+      for (int64_t i = first * kStep, length = length_; i < end * kStep; i += kStep) {
+        store(weights + i, weigh(load_scores(scores + i, length - i)));
+      }
+    });
   }
 
   // One entry of a level, from the scores below it.
@@ -319,8 +361,8 @@ class Picker {
   }
 
   // A vector of entries of a level, as if no entry were alone.
-  template <int kLevel>
-  static KEYRNG_INLINE V sums_at(const S* scores, const Weighing& weigh, const int64_t* halves) {
+  template <int kLevel, class Weigh>
+  static KEYRNG_INLINE V sums_at(const S* scores, const Weigh& weigh, const int64_t* halves) {
     if constexpr (kLevel == 0) return weigh(load_scores(scores));
     else
       return sums_at<kLevel - 1>(scores, weigh, halves) +
@@ -329,15 +371,17 @@ class Picker {
 
   void sum_lowest_levels(const S* scores, const Weighing& weighing, T* sums) const {
     const int64_t size = levels_.size(kFusedLevels), vectors = size / kStep;
-    share(job_, vectors, length_ / 2, [&](int64_t first, int64_t end) {
-      const Weighing weigh = weighing;
-      int64_t halves[kFusedLevels];
-      for (int level = 0; level < kFusedLevels; ++level) halves[level] = levels_.half(level);
-      // The last range ends with a vector that overlaps the one before.
-      for (int64_t vector = first; vector < end + (end == vectors); ++vector) {
-        const int64_t i = lesser(vector * kStep, size - kStep);
-        store(sums + i, sums_at<kFusedLevels>(scores + i, weigh, halves));
-      }
+    weighing.with_quickest([&](const auto& quickest) {
+      share(job_, vectors, length_ / 2, [&](int64_t first, int64_t end) {
+        // Copies stay in registers, where the stores cannot seem to change them.
+        const auto weigh = quickest;
+        const int64_t halves[kFusedLevels] = {levels_.half(0), levels_.half(1), levels_.half(2)};
+        // The last range ends with a vector that overlaps the one before.
+        for (int64_t vector = first; vector < end + (end == vectors); ++vector) {
+          const int64_t i = lesser(vector * kStep, size - kStep);
+          store(sums + i, sums_at<kFusedLevels>(scores + i, weigh, halves));
+        }
+      });
     });
     sums[0] = sum_at(scores, weighing, kFusedLevels, 0);
   }

@@ -25,6 +25,13 @@ struct ByLogits {
     return logits < floor ? V{} : relative_weight(logits * scale - scaled_top);
   }
 
+  // Calls `run` with the quickest function that weighs one row as this does.
+  template <class Run>
+  KEYRNG_INLINE void with_quickest(Run run) const {
+    if (scale[0] != 1 || floor[0] != -kInfinity<T>) return run(*this);
+    run([top = top](V logits) __attribute__((always_inline)) { return exp_of_gap(logits - top); });
+  }
+
   KEYRNG_INLINE MaskOf<V> is_valid(V /*total*/) const { return is_usable; }
   KEYRNG_INLINE MaskOf<V> is_greedy() const { return scale == kInfinity<T>; }
 
@@ -65,6 +72,11 @@ struct ByWeights {
 
   KEYRNG_INLINE V operator()(V weights) const {
     return view<Signed>(weights) > 0 ? rescaled(weights) * reciprocal : V{};
+  }
+
+  template <class Run>
+  KEYRNG_INLINE void with_quickest(Run run) const {
+    run(*this);
   }
 
   KEYRNG_INLINE MaskOf<V> is_valid(V total) const {
