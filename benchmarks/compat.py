@@ -81,6 +81,7 @@ def pytorch_streams() -> Iterator[tuple[str, Draw, Any]]:
         "normal, float16": functools.partial(pytorch.normal, dtype="f2", mean=0.1, std=0.2),
         "normal, float64": functools.partial(pytorch.normal, dtype="f8", mean=0.1, std=0.2),
         "trunc_normal": pytorch.trunc_normal,
+        "trunc_normal on [1, 2]": functools.partial(pytorch.trunc_normal, a=1, b=2),
         "exponential": pytorch.exponential,
         "randint": lambda k, n: pytorch.randint(k, 0, 1000, n),
         "bernoulli": lambda k, n: pytorch.bernoulli(k, halves(n)),

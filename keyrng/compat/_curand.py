@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from keyrng.compat import _libm
-from keyrng.compat._bridge import CHUNK
+from keyrng.compat._bridge import CHUNK, chunks
 from keyrng.compat._fma import fma
 from keyrng.compat._inputs import Seed, from_words, to_words
 from keyrng.compat._philox import philox_blocks
@@ -18,8 +18,8 @@ from keyrng.compat._philox import philox_blocks
 STATE_WORDS = 4  # the seed and the offset, each low word first
 
 Conversion = Callable[[np.ndarray], np.ndarray]
-Spans = Iterator[tuple[slice, np.ndarray]]
-"""Stretches of a flat tensor, each with its values."""
+Spans = Iterator[tuple[slice | np.ndarray, np.ndarray]]
+"""Parts of a flat tensor, as stretches or as indices, each with its values."""
 
 _BLOCKS_AT_ONCE = CHUNK // 2
 
@@ -55,6 +55,15 @@ class Subsequences:
                 rows = convert(self.blocks(thread, index))
                 for start, row in zip(range(base + first, size, threads), rows, strict=False):
                     yield slice(start, start + row.size), row[: size - start]
+
+    def strided_at(
+        self, places: np.ndarray, convert: Conversion, threads: int, per_block: int
+    ) -> Spans:
+        """The elements of `strided` that have these indices."""
+        for _, part in chunks(places):
+            row, thread = np.divmod(part, threads)
+            rows = convert(self.blocks(thread, row // per_block))
+            yield part, rows[row % per_block, np.arange(part.size)]
 
     def grouped(self, size: int, convert: Conversion, threads: int, group: int = 4) -> Spans:
         """The layout in which threads take turns at groups of neighbouring elements.

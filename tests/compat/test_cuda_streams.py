@@ -159,6 +159,14 @@ def test_pytorch_trunc_normal_redraws_whole_tensors(x64, dtype):
         want = np.where(is_outside, fresh, want)
     assert_same_bits(pytorch.trunc_normal(start, want.shape, dtype, a=-1, b=1), (want, key))
 
+    is_pending, key = np.ones(want.shape, bool), start
+    while is_pending.any():
+        x, key = pytorch.uniform(key, want.shape, dtype, 1, 2)
+        v, key = pytorch.rand(key, want.shape, dtype)
+        want = np.where(is_pending, x, want)
+        is_pending &= np.log(v) > (1 - np.square(x)) / 2
+    assert_same_bits(pytorch.trunc_normal(start, want.shape, dtype, a=1, b=2), (want, key))
+
 
 @few
 @given(seeds, sizes)

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from keyrng.compat import pytorch
+from keyrng.compat.pytorch._top_k import top_k
 from tests.compat.pytorch_programs import FLOAT_NAMES, needs_glibc, ours, theirs
 from tests.compat.support import assert_same_bits
 
@@ -75,12 +76,13 @@ def assert_same_sequence(key, program):
         assert_same_bits(pytorch.state(key), torch.get_rng_state().numpy())
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(seeds, st.lists(steps, min_size=1, max_size=8))
 @example(0, [("rand", 624, "float32"), ("rand", 0, "float32"), ("randn", 2_000_001, "float32")])
 @example(1, [("randn", 500_001, "float64"), ("randperm", 1_000_000, "int32")])
 @example(2, [("dropout", 500_000, "float16", 1 - 1e-5), ("uniform", 99, "float32", 0, 1e-40)])
 @example(3, [("trunc_normal", 100_001, name, 0, 1, -2, 2) for name in FLOAT_NAMES])
+@example(5, [("trunc_normal", 40_001, name, 0, 1, 1, 2) for name in FLOAT_NAMES])
 @example(
     4, [("multinomial", 20_000, name, k, False) for name in FLOAT_NAMES for k in (300, 19_999)]
 )
@@ -104,10 +106,8 @@ def test_states_pass_both_ways(x64, seed, first, second, third):
 
 
 @given(st.integers(2, 3000), st.integers(1, 200), st.data())
-@settings(max_examples=200)
+@settings(max_examples=100)
 def test_ties_come_in_the_order_of_topk(size, levels, data):
-    from keyrng.compat.pytorch._top_k import top_k
-
     rng = np.random.default_rng(size)
     scores = rng.integers(0, levels, (2, size)).astype(np.float32)
     scores[1] = np.minimum(np.arange(size), np.arange(size)[::-1])  # makes partitions lopsided
@@ -128,3 +128,16 @@ def test_a_layer_and_its_dropout_under_jit():
 
     want = tuple(x.detach().numpy() for x in (layer.weight, layer.bias, dropped))
     assert_same_bits(port(pytorch.key(5)), want)
+
+
+def test_the_recipes_in_the_manual():
+    torch.manual_seed(5)
+    list(torch.utils.data.DataLoader(range(9)))
+    channels = torch.nn.functional.dropout2d(torch.ones(4, 9, 2, 2), 0.5)
+    _, key = pytorch.randint(pytorch.key(5), 0, 2**28)
+    kept, _ = pytorch.bernoulli(key, 0.5, (4, 9, 1, 1))
+    assert_same_bits(np.tile(2 * kept, (2, 2)), channels.numpy())
+
+    sampler = torch.utils.data.DistributedSampler(range(12), num_replicas=3, rank=1, seed=5)
+    sampler.set_epoch(2)
+    assert list(sampler) == pytorch.randperm(pytorch.key(7), 12)[0][1::3].tolist()

@@ -82,26 +82,30 @@ class CpuGenerator:
         words = self.words(2 * count)
         return (words[0::2] << 32 | words[1::2]).view(np.uint64)
 
-    def units(self, count: int, dtype: np.dtype) -> np.ndarray:
+    def units(self, count: int, dtype: np.dtype, places: Places = EVERYWHERE) -> np.ndarray:
         """Values in [0, 1) from the low bits of a word, or of a wide word for float64."""
         if dtype == FLOAT64:
-            return (self.wide_words(count).view(np.int64) & (2**53 - 1)) * 2.0**-53
-        return (self.words(count).astype(np.int32) & (2**24 - 1)).astype(FLOAT32) * 2.0**-24
+            return (self.wide_words(count)[places].view(np.int64) & (2**53 - 1)) * 2.0**-53
+        digits = self.words(count)[places].astype(np.int32) & (2**24 - 1)
+        return digits.astype(FLOAT32) * 2.0**-24
 
     def integers(self, size: int, is_wide: bool) -> Spans:
         for span, count in _spans(size):
             yield span, self.wide_words(count) if is_wide else self.words(count).astype(np.uint32)
 
-    def uniform(self, out: np.ndarray, low: float, high: float) -> None:
+    def uniform(
+        self, out: np.ndarray, low: float, high: float, places: Places = EVERYWHERE
+    ) -> None:
         working = working_dtype(out.dtype)
         width = working.type(high) - working.type(low)
+        first, last = rounded(low, out.dtype), rounded(high, out.dtype)
         for span, count in _spans(out.size):
-            values = rounded(fma(self.units(count, working), width, low), out.dtype)
-            values[values == rounded(high, out.dtype)] = rounded(low, out.dtype)
-            out[span] = values
+            here = _within(places, span)
+            values = rounded(fma(self.units(count, working, here), width, low), out.dtype)
+            values[values == last] = first
+            out[span][here] = values
 
     def normal(self, out: np.ndarray, mean: float, std: float, places: Places = EVERYWHERE) -> None:
-        """Draw a whole tensor. Elements that are not among `places` may be left as they are."""
         if out.size < _BLOCK:
             standard = np.array([self._next_normal() for _ in out], FLOAT64)
             out[:] = rounded(fma(standard, std, mean), out.dtype)
@@ -157,6 +161,13 @@ def _spans(size: int, step: int = CHUNK) -> list[tuple[slice, int]]:
     """Consecutive stretches of `size` elements, each with its length."""
     ends = ((start, min(start + step, size)) for start in range(0, size, step))
     return [(slice(start, stop), stop - start) for start, stop in ends]
+
+
+def _within(places: Places, span: slice) -> Places:
+    """The places that lie in a stretch, counted from its start."""
+    if isinstance(places, slice):
+        return places
+    return places[slice(*places.searchsorted((span.start, span.stop)))] - span.start
 
 
 def _box_muller(units: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 
 from keyrng._arguments import working_dtype
 from keyrng.compat import _curand, _libm
-from keyrng.compat._bridge import chunks
 from keyrng.compat._curand import Conversion, Spans, Subsequences
 from keyrng.compat._fma import fma
 from keyrng.compat._gpus import launched_threads
@@ -30,27 +29,20 @@ class CudaGenerator:
     def integers(self, size: int, is_wide: bool) -> Spans:
         return self._launch(size, _wide_words if is_wide else np.asarray, is_wide)
 
-    def uniform(self, out: np.ndarray, low: float, high: float) -> None:
+    def uniform(
+        self, out: np.ndarray, low: float, high: float, places: Places = EVERYWHERE
+    ) -> None:
         first, last = rounded(low, out.dtype), rounded(high, out.dtype)
-        for span, units in self._units(out):
+        for span, units in self._units(out, places):
             values = rounded(fma(units, last - first, first), out.dtype)
             values[values == last] = first
             out[span] = values
 
     def normal(self, out: np.ndarray, mean: float, std: float, places: Places = EVERYWHERE) -> None:
-        """Draw a whole tensor. Elements that are not among `places` may be left as they are."""
         is_wide = out.dtype == FLOAT64
         convert = _curand.double_normals if is_wide else _curand.float_normals
-        if isinstance(places, slice):
-            for span, standard in self._launch(out.size, convert, is_wide):
-                out[span] = fma(standard, std, mean)
-            return
-        threads, per_block = self._threads(out.size), 2 if is_wide else 4
-        for _, part in chunks(places):
-            row, thread = np.divmod(part, threads)
-            values = convert(self._subsequences.blocks(thread, row // per_block))
-            out[part] = fma(values[row % per_block, np.arange(part.size)], std, mean)
-        self._finish(out.size, per_block)
+        for span, standard in self._launch(out.size, convert, is_wide, places):
+            out[span] = fma(standard, std, mean)
 
     def exponential(self, out: np.ndarray, rate: float) -> None:
         real = working_dtype(out.dtype).type
@@ -81,16 +73,22 @@ class CudaGenerator:
             out[span] = x[span].astype(real) * mask[span] * (1 / real(kept_share))
         self._finish(out.size, 4)
 
-    def _units(self, out: np.ndarray) -> Spans:
+    def _units(self, out: np.ndarray, places: Places = EVERYWHERE) -> Spans:
         is_wide = out.dtype == FLOAT64
         convert = _curand.double_units if is_wide else _curand.float_units
-        return self._launch(out.size, convert, is_wide)
+        return self._launch(out.size, convert, is_wide, places)
 
-    def _launch(self, size: int, convert: Conversion, is_wide: bool) -> Spans:
-        if size:
-            per_block = 2 if is_wide else 4
-            yield from self._subsequences.strided(size, convert, self._threads(size), per_block)
-            self._finish(size, per_block)
+    def _launch(
+        self, size: int, convert: Conversion, is_wide: bool, places: Places = EVERYWHERE
+    ) -> Spans:
+        if not size:
+            return
+        threads, per_block = self._threads(size), 2 if is_wide else 4
+        if isinstance(places, slice):
+            yield from self._subsequences.strided(size, convert, threads, per_block)
+        else:
+            yield from self._subsequences.strided_at(places, convert, threads, per_block)
+        self._finish(size, per_block)
 
     def _threads(self, size: int) -> int:
         return launched_threads(size, self._resident_threads)

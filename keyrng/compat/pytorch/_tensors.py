@@ -9,7 +9,10 @@ import numpy as np
 from keyrng._arguments import working_dtype
 
 Places = slice | np.ndarray
-"""Elements of a flat tensor: `EVERYWHERE`, or their indices."""
+"""Elements of a flat tensor: `EVERYWHERE`, or their sorted indices.
+
+Given places, a generator advances by the whole tensor, but need fill only those.
+"""
 EVERYWHERE = slice(None)
 
 

@@ -70,8 +70,8 @@ def _uniform_attempt(generator: Generator, mean: float, std: float, a: float, b:
 
     def attempt(tensor: np.ndarray, places: Places) -> np.ndarray:
         dtype, working, units = tensor.dtype, working_dtype(tensor.dtype), np.empty_like(tensor)
-        generator.uniform(tensor, a, b)
-        generator.uniform(units, 0, 1)
+        generator.uniform(tensor, a, b, places)
+        generator.uniform(units, 0, 1, places)
         # Every step rounds to the dtype, and so do the numbers that are subtracted.
         centred = tensor[places] - rounded(mean, dtype)
         z = rounded(centred.astype(working, copy=False) / working.type(std), dtype)
