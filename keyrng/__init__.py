@@ -25,6 +25,7 @@ from keyrng.keys import (
 from keyrng.samplers.bits import bits
 from keyrng.samplers.choices import categorical, choice
 from keyrng.samplers.counts import binomial, multinomial, poisson
+from keyrng.samplers.directions import vonmises, vonmises_fisher
 from keyrng.samplers.floats import normal, uniform
 from keyrng.samplers.gamma import (
     ball,
@@ -59,11 +60,17 @@ from keyrng.samplers.inversion import (
     triangular,
     weibull_min,
 )
+from keyrng.samplers.long_tails import logseries, zipf
+from keyrng.samplers.negative_binomial import negative_binomial
+from keyrng.samplers.noncentral import noncentral_chisquare, noncentral_f
+from keyrng.samplers.proportions import logdirichlet, power
 from keyrng.samplers.quasirandom import sobol
 from keyrng.samplers.resampling import resample
 from keyrng.samplers.rounding import stochastic_round
 from keyrng.samplers.shuffles import permutation, permuted_index
 from keyrng.samplers.truncated import truncated_normal
+from keyrng.samplers.urns import hypergeometric, multivariate_hypergeometric
+from keyrng.samplers.wishart import wishart
 from keyrng.text import from_string, to_string
 from keyrng.trees import split_like
 
@@ -92,17 +99,24 @@ __all__ = [
     "generalized_normal",
     "geometric",
     "gumbel",
+    "hypergeometric",
     "key",
     "key_data",
     "key_dtype",
     "key_impl",
     "laplace",
+    "logdirichlet",
     "loggamma",
     "logistic",
     "lognormal",
+    "logseries",
     "maxwell",
     "multinomial",
+    "multivariate_hypergeometric",
     "multivariate_normal",
+    "negative_binomial",
+    "noncentral_chisquare",
+    "noncentral_f",
     "normal",
     "orthogonal",
     "pareto",
@@ -110,6 +124,7 @@ __all__ = [
     "permuted_index",
     "philox4x32",
     "poisson",
+    "power",
     "rademacher",
     "randint",
     "random_gamma_p",
@@ -125,9 +140,13 @@ __all__ = [
     "triangular",
     "truncated_normal",
     "uniform",
+    "vonmises",
+    "vonmises_fisher",
     "wald",
     "weibull_min",
+    "wishart",
     "wrap_key_data",
+    "zipf",
 ]
 
 # A pickle then names `keyrng.<name>`, which leaves the files behind it free to move.
