@@ -1,6 +1,5 @@
-"""How JAX reaches its own samplers, and what they know of their surroundings."""
+"""How JAX reaches its own samplers, and the types of their results."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -28,17 +27,6 @@ def initialize_with(normal: Callable[..., jax.Array] | None) -> None:
 
     if _scaled_normal is not None:
         vars(initializers)["_scaled_normal"] = _scaled_normal if normal is None else scaled
-
-
-def is_in_pallas_kernel() -> bool:
-    """Whether this thread is tracing the body of a Pallas kernel."""
-    pallas = sys.modules.get("jax._src.pallas.core")
-    if pallas is None:
-        return False
-    try:
-        return pallas.axis_frame() is not None
-    except AssertionError:
-        return False
 
 
 def with_weak_type(array: jax.Array, weak_type: bool) -> jax.Array:

@@ -16,6 +16,7 @@ import numpy as np
 
 import keyrng
 from keyrng._arguments import is_traced, working_dtype
+from keyrng.acceleration import large_counts
 
 _CHOICE_PARAMETERS = {"key", "a", "shape", "replace", "p", "axis", "mode"}
 _UNIT_BOUNDS = {"minval": 0, "maxval": 1}
@@ -42,6 +43,12 @@ class Adapter:
 def _direct(name: str, result: Any, /, **named: Any) -> jax.Array:
     """The draw of a sampler that takes JAX's arguments as they are, a dtype among them."""
     return getattr(keyrng, name)(**named | {"dtype": result.dtype})
+
+
+def _aligned(*arrays: jax.Array) -> list[jax.Array]:
+    """The arrays with one rank, since the user may have forbidden rank promotion."""
+    rank = max(array.ndim for array in arrays)
+    return [jax.lax.broadcast_to_rank(array, rank) for array in arrays]
 
 
 def _is_unit_bound(name: str, value: Any) -> bool:
@@ -77,11 +84,6 @@ def _uniform(result: Any, minval: Any = 0, maxval: Any = 1, **named: Any) -> jax
         # JAX answers reversed bounds with the lower one.
         maxval = jnp.where(maxval < minval, minval, maxval)
     return _direct("uniform", result, minval=minval, maxval=maxval, **named)
-
-
-def _aligned(*arrays: jax.Array) -> list[jax.Array]:
-    rank = max(array.ndim for array in arrays)
-    return [jax.lax.broadcast_to_rank(array, rank) for array in arrays]
 
 
 def _normal(result: Any, mode: str | None = None, **named: Any) -> jax.Array:
@@ -120,9 +122,57 @@ def _choice(result: Any, key: jax.Array, a: Any, p: Any = None, **options: Any) 
     return jnp.take(a, indices, axis, mode="clip") if np.ndim(a) else indices
 
 
-def _multinomial(result: Any, **named: Any) -> jax.Array:
+def _binomial(result: Any, **named: Any) -> jax.Array:
+    return large_counts.binomial(**named | {"shape": result.shape, "dtype": result.dtype})
+
+
+def _multinomial(result: Any, n: jax.Array, p: jax.Array, **named: Any) -> jax.Array:
+    # JAX gives a negative weight no counts, and a row without weight none at all.
+    p = jnp.maximum(p, 0)
+    n, is_empty = _aligned(n, (p == 0).all(-1))
     # In JAX 0.12, `shape` leaves out the axis of the categories.
-    return _direct("multinomial", result, **named | {"shape": result.shape})
+    named |= {"shape": result.shape, "dtype": result.dtype}
+    return large_counts.multinomial(n=jnp.where(is_empty, 0, n), p=p, **named)
+
+
+def _multivariate_normal(result: Any, cov: jax.Array, **named: Any) -> jax.Array:
+    if named.get("method", "cholesky") != "cholesky":
+        raise NotImplementedError("JAX's other methods also take an indefinite matrix")
+    # JAX factors the symmetric part, however large the rest is.
+    symmetric = cov / 2 + cov.mT / 2
+    return _direct("multivariate_normal", result, cov=symmetric, **named)
+
+
+def _truncated_normal(result: Any, lower: jax.Array, upper: jax.Array, **named: Any) -> jax.Array:
+    lower, upper = _aligned(*(b.astype(working_dtype(result.dtype)) for b in (lower, upper)))
+    # JAX answers reversed bounds with the upper one.
+    lower = jnp.where(upper < lower, upper, lower)
+    return _direct("truncated_normal", result, lower=lower, upper=upper, **named)
+
+
+def _pareto(result: Any, b: jax.Array, **named: Any) -> jax.Array:
+    # A negative exponent gives a power law on (0, 1].
+    b, values = _aligned(b, _direct("pareto", result, b=abs(b), **named))
+    return jnp.where(b < 0, 1 / values, values)
+
+
+def _rayleigh(result: Any, scale: jax.Array, **named: Any) -> jax.Array:
+    return _signed_like(scale, _direct("rayleigh", result, scale=abs(scale), **named))
+
+
+def _weibull_min(result: Any, scale: Any, concentration: Any, **named: Any) -> jax.Array:
+    # A negative concentration gives Frechet's distribution, of the reciprocals.
+    scale, is_inverse = _aligned(scale, concentration < 0)
+    named |= {"scale": jnp.where(is_inverse, 1, abs(scale)), "concentration": abs(concentration)}
+    scale, is_inverse, values = _aligned(scale, is_inverse, _direct("weibull_min", result, **named))
+    inverse = scale.astype(result.dtype) / jnp.where(is_inverse, values, 1)
+    return jnp.where(is_inverse, inverse, _signed_like(scale, values))
+
+
+def _signed_like(scale: jax.Array, values: jax.Array) -> jax.Array:
+    """A negative scale mirrors a distribution."""
+    scale, values = _aligned(scale, values)
+    return jnp.where(scale < 0, -values, values)
 
 
 def _double_sided_maxwell(result: Any, **named: Any) -> jax.Array:
@@ -142,7 +192,6 @@ def _permutation(result: Any, **named: Any) -> jax.Array:
 _DIRECT: dict[str, tuple[str, ...]] = {
     "ball": ("p",),
     "beta": ("a", "b"),
-    "binomial": ("n", "p"),
     "cauchy": (),
     "chisquare": ("df",),
     "dirichlet": ("alpha",),
@@ -156,28 +205,29 @@ _DIRECT: dict[str, tuple[str, ...]] = {
     "logistic": (),
     "lognormal": ("sigma",),
     "maxwell": (),
-    "multivariate_normal": ("mean", "cov"),
     "orthogonal": (),
-    "pareto": ("b",),
     "poisson": ("lam",),
     "rademacher": (),
     "randint": ("minval", "maxval"),
-    "rayleigh": ("scale",),
     "t": ("df",),
     "triangular": ("left", "mode", "right"),
-    "truncated_normal": ("lower", "upper"),
     "wald": ("mean",),
-    "weibull_min": ("scale", "concentration"),
 }
 ADAPTERS: dict[str, Adapter] = {
     **{name: Adapter(functools.partial(_direct, name), _DIRECT[name]) for name in _DIRECT},
     "bernoulli": Adapter(_bernoulli, ("p",)),
+    "binomial": Adapter(_binomial, ("n", "p")),
     "categorical": Adapter(_categorical, ("logits",)),
     "choice": Adapter(_choice, ("a", "p"), _is_range),
     "double_sided_maxwell": Adapter(_double_sided_maxwell, ("loc", "scale")),
     "gumbel": Adapter(_gumbel),
     "multinomial": Adapter(_multinomial, ("n", "p")),
+    "multivariate_normal": Adapter(_multivariate_normal, ("mean", "cov")),
     "normal": Adapter(_normal),
+    "pareto": Adapter(_pareto, ("b",)),
     "permutation": Adapter(_permutation, ("x",), _is_range),
+    "rayleigh": Adapter(_rayleigh, ("scale",)),
+    "truncated_normal": Adapter(_truncated_normal, ("lower", "upper")),
     "uniform": Adapter(_uniform, ("minval", "maxval"), _is_unit_bound),
+    "weibull_min": Adapter(_weibull_min, ("scale", "concentration")),
 }

@@ -13,16 +13,18 @@ import jax
 import numpy as np
 
 from keyrng._arguments import is_traced, unchecked_values
-from keyrng._jax_internals.samplers import is_in_pallas_kernel, with_weak_type
+from keyrng._jax_internals.pallas import in_pallas
+from keyrng._jax_internals.samplers import with_weak_type
 from keyrng.acceleration.adapters import ADAPTERS, Adapter, is_even_pick_from_range
-from keyrng.generators import THREEFRY
-from keyrng.source import generator_of, is_typed
+from keyrng.generators import GENERATORS, THREEFRY
+from keyrng.keys import key_dtype
 
 Sampler = Callable[..., jax.Array]
 Options = tuple[tuple[str, Any], ...]
 """The names and values of the arguments that are no arrays."""
 
 _NUMBERS = (float, int, np.ndarray, np.generic, jax.Array)
+_KEY_DTYPES = frozenset(map(key_dtype, GENERATORS))
 _is_enabled = False
 
 
@@ -45,16 +47,16 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
     parameters = inspect.signature(original).parameters.values()
     positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
-    def sample(options: Options, arrays: dict[str, Any]) -> jax.Array:
-        return _sample(original, adapter, arrays | dict(options))
+    def sample(options: Options, names: tuple[str, ...], *arrays: Any) -> jax.Array:
+        return _sample(original, adapter, dict([*options, *zip(names, arrays, strict=True)]))
 
     sample.__name__ = original.__name__
-    jitted = jax.jit(sample, static_argnums=0)
+    jitted = jax.jit(sample, static_argnums=(0, 1))
 
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> jax.Array:
-        # Pallas compilers know only JAX's primitives.
-        if _is_enabled and not is_in_pallas_kernel():
+        # A kernel that compiles with JAX's samplers need not compile with keyrng's.
+        if _is_enabled and not in_pallas():
             named = dict(zip(positional, args, strict=False), **kwargs)
             is_well_formed = len(named) == len(args) + len(kwargs)
             if is_well_formed and _serves_key(named.get("key")):
@@ -71,18 +73,19 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
 
 def _serves_key(key: Any) -> bool:
     """Whether the key is of one of keyrng's generators. Whoever chose another one keeps it."""
-    if not isinstance(key, jax.Array | np.ndarray):
+    dtype = getattr(key, "dtype", None)
+    if dtype in _KEY_DTYPES:
+        return True
+    if dtype != np.uint32 or not isinstance(key, jax.Array | np.ndarray):
         return False
-    if is_typed(key):
-        return generator_of(key) is not None
     # These flags say what raw words mean, but they are no part of jit's cache key.
     if jax.config.jax_legacy_prng_key != "allow":
         jax.random.key_data(key)  # It warns or raises.
     return jax.config.jax_default_prng_impl == THREEFRY.name
 
 
-def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple[Options, dict[str, Any]] | None:
-    """The static and the traced arguments, or None if one can be neither."""
+def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple | None:
+    """The options, the arrays' names and the arrays; None if an argument can be neither kind."""
     options, arrays = [], {}
     try:
         for name, value in named.items():
@@ -94,7 +97,7 @@ def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple[Options, dict[str
                 return None
     except TypeError:
         return None
-    return tuple(options), arrays
+    return tuple(options), tuple(arrays), *arrays.values()
 
 
 def _overflows(value: Any) -> bool:
@@ -109,8 +112,8 @@ def _as_constant(value: Any) -> Any:
     """A shape, an axis or a flag in a form for `jit`'s cache key. TypeError if it has none."""
     if value is None or type(value) in (int, str, bool):
         return value
-    if isinstance(value, tuple | list):
-        return tuple([_as_constant(item) for item in value])
+    if isinstance(value, (tuple, list)):
+        return tuple([item if type(item) is int else _as_constant(item) for item in value])
     # JAX mostly refuses a float here, but the cache would take it for the equal integer.
     if isinstance(value, float | np.floating) or is_traced(value):
         raise TypeError

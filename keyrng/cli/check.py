@@ -19,6 +19,7 @@ from keyrng.backends.verification import Comparison
 from keyrng.cli.report import report
 from keyrng.cli.timing import DRAWS, SLOW_IN_JAX, seconds_per_call
 from keyrng.generators import GENERATORS
+from keyrng.samplers.pick_check import compare_pick_kernels
 
 _PLATFORMS = ("cuda", "rocm", "tpu", "cpu")
 
@@ -90,7 +91,14 @@ def _checks(platform: str) -> dict[str, Check]:
         generator = generators[turn % len(generators)]
         name = f"{law.name} {dtype.name} {generator.name}"
         checks[name] = functools.partial(_mismatch, law, dtype, generator, size)
+    if platform == "cpu":
+        checks["categorical, choice and resample"] = _mismatch_in_picks
     return checks
+
+
+def _mismatch_in_picks() -> str | None:
+    wrong = (each for each in compare_pick_kernels() if not each.agrees)
+    return "; ".join(f"{w.differing} of {w.total} differ in {w.name}" for w in wrong) or None
 
 
 def _mismatch(*kernel: Any) -> str | None:

@@ -64,9 +64,16 @@ def test_every_sampler_is_replaced_and_nothing_else():
     assert replaced == set(jax_samplers()) - {"bits"}
 
 
-def test_every_ordinary_call_is_served(key):
+@pytest.mark.parametrize("is_strict", [True, pytest.param(False, marks=pytest.mark.thorough)])
+def test_every_ordinary_call_is_served(key, is_strict):
     calls = {n: functools.partial(getattr(jax.random, n), **ordinary_call(n)) for n in ADAPTERS}
-    assert [name for name, call in calls.items() if not is_served(call, key)] == []
+    with (
+        jax.numpy_dtype_promotion("strict" if is_strict else "standard"),
+        jax.numpy_rank_promotion("raise" if is_strict else "allow"),
+    ):
+        for name, call in calls.items():
+            if not is_strict or isinstance(outcome(ORIGINALS[name], key, call.keywords), list):
+                assert is_served(call, key), name
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -153,6 +160,68 @@ def test_every_form_of_the_arguments_gives_the_same_values(key):
         assert_same(jax.random.exponential(key, (4,)), expected)
     philox = keyrng.key(7, "philox")
     assert_same(jax.random.exponential(philox, (4,)), keyrng.exponential(philox, 4))
+
+
+INF, NAN = np.inf, np.nan
+# keyrng's own samplers refuse these, or mark their draws as invalid.
+DEGENERATE = {
+    "no chance": ("categorical", {"logits": [[-INF, -INF], [NAN, NAN], [-INF, 0]]}),
+    "no weight": ("choice", {"a": [5, 6], "p": [0, 0]}),
+    "reversed": ("uniform", {"minval": 2, "maxval": 1}),
+    "reversed tails": ("truncated_normal", {"lower": 2, "upper": 1}),
+    "empty rows": ("multinomial", {"n": 5, "p": [[0, 0], [1, -0.5]]}),
+}
+MIRRORED = {
+    "pareto": {"b": -2},
+    "rayleigh": {"scale": -2},
+    "weibull_min": {"scale": [-2, 2, -2], "concentration": [2, -3, -3]},
+    "multivariate_normal": {"mean": [9, 9], "cov": [[1, 0], [0.5, 1]]},
+}
+
+
+@pytest.mark.parametrize(("name", "given"), DEGENERATE.values(), ids=DEGENERATE)
+@pytest.mark.thorough
+def test_degenerate_parameters_get_jaxs_answer(name, given, key):
+    arguments = {each: np.float32(value) for each, value in given.items()}
+    sampler = functools.partial(getattr(jax.random, name), **arguments)
+    assert is_served(sampler, key)
+    np.testing.assert_allclose(sampler(key), ORIGINALS[name](key, **arguments), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", MIRRORED)
+@pytest.mark.thorough
+def test_parameters_beyond_keyrngs_domain_keep_jaxs_distribution(name, key):
+    arguments = {each: np.float32(value) for each, value in MIRRORED[name].items()}
+    sampler = functools.partial(getattr(jax.random, name), **arguments, shape=(100, 3))
+    assert is_served(sampler, key)
+    # These invert the same uniforms as JAX's, so even the values are close.
+    expected = ORIGINALS[name](key, **arguments, shape=(100, 3))
+    np.testing.assert_allclose(sampler(key), expected, rtol=1e-3)
+
+
+@pytest.mark.thorough
+def test_counts_from_more_trials_than_keyrng_takes(key):
+    n, p = np.float32([1e13, 1e13, 2e12, 2e12, 50]), np.float32([2e-13, 1e-4, 0.5, 0.75, 0.3])
+    counts = np.float64(jax.random.binomial(key, n, p, (20_000, 5)))
+    n, p = np.float64(n), np.float64(p)
+    standard = (counts - n * p) / np.sqrt(n * p * (1 - p))
+    # float32 rounds the largest means by up to a tenth of a standard deviation.
+    assert (abs(standard.mean(0)) < [0.03, 0.03, 0.13, 0.13, 0.03]).all()
+    np.testing.assert_allclose(standard.std(0), 1, atol=0.03)
+    assert abs(np.mean(counts[:, 0] == 0) - np.exp(-2)) < 0.01
+    assert jax.random.binomial(key, np.inf, 0.3) == np.inf
+
+    p = np.float32([0.25, 5e-10, 0.75])
+    rows = np.float64(jax.random.multinomial(key, np.full(20_000, 8e9), np.tile(p, (20_000, 1))))
+    np.testing.assert_allclose(rows.mean(0), 8e9 * p, rtol=0.015)
+    np.testing.assert_allclose(rows.var(0), 8e9 * p * (1 - p), rtol=0.05)
+
+
+def test_masked_entries_come_last_without_replacement(key):
+    p = np.float32([0, 0.3, 0, 0.7, 0])
+    picks = jax.random.choice(key, 5, (4,), False, p).tolist()
+    assert set(picks[:2]) == {1, 3} and set(picks[2:]) < {0, 2, 4} and len(set(picks)) == 4
+    assert jax.random.categorical(key, jnp.log(p), -1, (4,), False).tolist() == picks
 
 
 def test_a_growing_range_compiles_once(key):
@@ -258,6 +327,13 @@ def test_functions_jitted_or_imported_earlier_follow_every_switch(key):
         assert ("@keyrng_draw" in jitted.lower(key).as_text()) == enabled
         assert_same(jitted(key), expected[is_replaced])
         assert is_served(lambda key: imported(key, (99,), 0, 99), key) == is_replaced
+
+
+def test_the_hooks_of_ipython_switch_it():
+    keyrng.unload_ipython_extension(None)
+    assert jax.random.gamma is ORIGINALS["gamma"]
+    keyrng.load_ipython_extension(None)
+    assert jax.random.gamma is not ORIGINALS["gamma"]
 
 
 def test_a_replacement_looks_and_pickles_like_the_original():
