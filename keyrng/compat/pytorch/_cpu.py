@@ -99,11 +99,20 @@ class CpuGenerator:
         working = working_dtype(out.dtype)
         width = working.type(high) - working.type(low)
         first, last = rounded(low, out.dtype), rounded(high, out.dtype)
-        for span, count in _spans(out.size):
-            here = _within(places, span)
-            values = rounded(fma(self.units(count, working, here), width, low), out.dtype)
+        for part, units in self._units_at(out.size, working, places):
+            values = rounded(fma(units, width, low), out.dtype)
             values[values == last] = first
-            out[span][here] = values
+            out[part] = values
+
+    def _units_at(self, size: int, dtype: np.dtype, places: Places) -> Spans:
+        if isinstance(places, slice):
+            yield from ((span, self.units(count, dtype)) for span, count in _spans(size))
+            return
+        # Gathered first, so that a few scattered places do not each cost a pass of arithmetic.
+        groups = np.split(places % CHUNK, places.searchsorted(np.arange(CHUNK, size, CHUNK)))
+        spans = zip(_spans(size), groups, strict=True)
+        units = np.concatenate([self.units(count, dtype, group) for (_, count), group in spans])
+        yield from ((places[span], units[span]) for span, _ in _spans(places.size))
 
     def normal(self, out: np.ndarray, mean: float, std: float, places: Places = EVERYWHERE) -> None:
         if out.size < _BLOCK:
@@ -161,13 +170,6 @@ def _spans(size: int, step: int = CHUNK) -> list[tuple[slice, int]]:
     """Consecutive stretches of `size` elements, each with its length."""
     ends = ((start, min(start + step, size)) for start in range(0, size, step))
     return [(slice(start, stop), stop - start) for start, stop in ends]
-
-
-def _within(places: Places, span: slice) -> Places:
-    """The places that lie in a stretch, counted from its start."""
-    if isinstance(places, slice):
-        return places
-    return places[slice(*places.searchsorted((span.start, span.stop)))] - span.start
 
 
 def _box_muller(units: np.ndarray) -> np.ndarray:
