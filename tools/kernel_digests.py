@@ -1,6 +1,7 @@
-"""Run every CPU kernel outside XLA, on an x86 machine, and compare with the AVX2 kernels' bits.
+"""Run every CPU kernel outside XLA, on an x86 machine, and compare with GCC's AVX2 kernels.
 
 `arm` runs the Arm kernels in an emulator; it needs Debian's g++-aarch64-linux-gnu and qemu-user.
+`clang` builds the AVX2 kernels with Clang, the compiler of macOS and Windows.
 `valgrind` runs the AVX2 kernels under Valgrind, which fails if one acts on uninitialised memory.
 """
 
@@ -24,7 +25,11 @@ ENTRIES = 5003
 
 AVX2 = "g++ -g1 -mavx2 -mfma -DKEYRNG_TARGET=avx2 -DKEYRNG_VECTOR_BYTES=32"
 ARM = "aarch64-linux-gnu-g++ -static -DKEYRNG_TARGET=baseline -DKEYRNG_VECTOR_BYTES=16"
-CHECKS = {"arm": (ARM, "qemu-aarch64"), "valgrind": (AVX2, "valgrind --quiet --error-exitcode=1")}
+CHECKS = {
+    "arm": (ARM, "qemu-aarch64"),
+    "clang": (AVX2.replace("g++", "clang++ -Wall -Werror"), ""),
+    "valgrind": (AVX2, "valgrind --quiet --error-exitcode=1"),
+}
 """For each, how to compile the program and what to run it with."""
 
 

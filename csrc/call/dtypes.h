@@ -67,7 +67,10 @@ class DtypeSet {
   template <class... T>
   constexpr DtypeSet(Types<T...>) : bits_((... | (uint64_t{1} << Dtype<T>::kCode))) {}
 
-  constexpr bool has(XLA_FFI_DataType code) const { return code < 64 && (bits_ >> code & 1); }
+  constexpr bool has(XLA_FFI_DataType code) const {
+    const unsigned bit = code;  // a later XLA may have dtypes that this one lacks
+    return bit < 64 && (bits_ >> bit & 1);
+  }
 
  private:
   uint64_t bits_ = 0;

@@ -25,8 +25,6 @@
 #define KEYRNG_TABLE alignas(64) constexpr
 #define KEYRNG_UNROLL _Pragma("GCC unroll 32")
 #define KEYRNG_ROLLED
-// Vectors wider than a register are passed only between inlined functions.
-#pragma GCC diagnostic ignored "-Wpsabi"
 #endif
 
 namespace keyrng::KEYRNG_TARGET {

@@ -84,7 +84,8 @@ class CutCall(WholeCall):
 
     XLA partitions only leading axes that all operands share. So each axis of the draw is cut into
     as many pieces as there may be devices along it, and the cuts lead. Layouts keep the memory in
-    the order of the uncut array, which makes the transposes around the call free.
+    the order of the uncut array, so the transposes around the call move no value. XLA fuses the
+    last into the draw's consumer, and makes it a copy if there is none.
     """
 
     def __init__(self, request: Request, batch: Shape, devices: int) -> None:

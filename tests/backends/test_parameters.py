@@ -41,7 +41,7 @@ def test_a_broadcast_parameter_takes_no_scratch(name, shape, how):
     with keyrng.backend("native"):
         compiled = jax.jit(sampler, **options).lower(key, p).compile()
     memory = compiled.memory_analysis()
-    # XLA copies a sharded result once as it joins the cuts, whatever the parameters are.
+    # With no consumer to fuse into, joining the cuts copies the result, whatever the parameters.
     result_copy = memory.output_size_in_bytes if how == "sharded" else 0
     assert memory.temp_size_in_bytes - result_copy < 10**6
 

@@ -65,11 +65,4 @@ KEYRNG_EXPORT const char* keyrng_kernels() {
   return listing.c_str();
 }
 
-KEYRNG_EXPORT bool keyrng_has_kernel(const char* law, const char* dtype) {
-  for (const NamedDtype& known : kDtypes) {
-    if (std::string_view(dtype) == known.name) return find_kernel(law, known.code) != nullptr;
-  }
-  return false;
-}
-
 }  // namespace keyrng

@@ -90,13 +90,3 @@ def test_native_without_the_library_names_the_build_option(monkeypatch, key):
     monkeypatch.setattr(library, "_search", library._search.__wrapped__)
     with pytest.raises(RuntimeError, match="KEYRNG_CUDA=ON"):
         custom_calls(key, "native")
-
-
-def test_handler_is_registered_under_the_name_of_the_cuda_plugin(monkeypatch):
-    """JAX keeps a handler for an unknown platform name, such as "cuda", waiting for ever."""
-    platforms = []
-    monkeypatch.setattr(
-        jax.ffi, "register_ffi_target", lambda name, handler, platform: platforms.append(platform)
-    )
-    library._register_handlers(library.load_library("cpu").handle, "cuda")
-    assert set(platforms) == {"CUDA"}

@@ -16,7 +16,7 @@ from jax.sharding import PartitionSpec as P
 import keyrng
 from keyrng.backends import choice, native_lowering
 from keyrng.backends.inventory import listed_kernels
-from keyrng.backends.library import Library
+from keyrng.backends.library import Library, _register_handlers
 from tests.backends.kernels import assert_holds_what_is_declared, comparison, every_kernel
 from tests.backends.test_parameters import check_broadcast, sharding
 from tests.support import ROOT, assert_same
@@ -151,6 +151,18 @@ def test_outputs_beyond_32_bit_indices(gpu, library, rows, length):
 
 def test_library_holds_what_the_laws_declare(library):
     assert_holds_what_is_declared(listed_kernels(library.handle), "cuda")
+
+
+def test_both_stages_are_registered_under_the_name_of_the_cuda_plugin(library, monkeypatch):
+    """JAX keeps a handler for an unknown platform name, such as "cuda", waiting for ever."""
+    calls = []
+
+    def register(name, stages, platform):
+        calls.append((name, set(stages), platform))
+
+    monkeypatch.setattr(jax.ffi, "register_ffi_target", register)
+    _register_handlers(library.handle, "cuda")
+    assert calls == [("keyrng_draw", {"initialize", "execute"}, "CUDA")]
 
 
 def test_handler_suits_command_buffers(library):

@@ -132,6 +132,9 @@ KEYRNG_EXPORT bool simulate_end(const uint32_t* key, int64_t rows, int64_t row_l
   return munmap(memory, bytes) == 0;
 }
 
+// CMake gives the real library this list.
+KEYRNG_EXPORT const char* keyrng_handlers() { return "keyrng_draw"; }
+
 // The traits that the handler declares when XLA registers it.
 KEYRNG_EXPORT bool suits_command_buffers() {
   XLA_FFI_Metadata metadata = {XLA_FFI_Metadata_STRUCT_SIZE};
