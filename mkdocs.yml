@@ -48,7 +48,11 @@ nav:
       - more-samplers.md
       - sobol.md
       - stochastic-rounding.md
+  - Other runtimes:
       - other-runtimes.md
+      - pytorch.md
+      - onnx-runtime.md
+      - smaller-runtimes.md
   - Speed:
       - benchmarks.md
       - backends.md
