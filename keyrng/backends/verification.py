@@ -60,7 +60,7 @@ class Comparison:
         self.law, self.dtype, self.generator = law, dtype, generator
         self.layouts = _layouts(size)
         self._operands = [self._operands_for(layout) for layout in self.layouts]
-        self._is_wide = any(each.itemsize == 8 for each in (dtype, *self._operands[0]))
+        self._is_wide = dtype.itemsize == 8 or any(each.itemsize == 8 for each in self._operands[0])
         with jax.enable_x64(self._is_wide):
             self._expected = self._by_definition()
         self._draw = jax.jit(self._by_kernel)
@@ -91,7 +91,7 @@ class Comparison:
         unit = rng.random(layout.parameter_shape)
         return keys, starts, *self.law.kernels.parameters(unit, self.dtype)
 
-    def _by_kernel(self, operands: Sequence[Operands]) -> list[jax.Array]:
+    def _by_kernel(self, operands: Sequence[Sequence[jax.Array]]) -> list[jax.Array]:
         return [
             draw(Request(self.law, self.generator, layout.shape, self.dtype, "native"), *own)
             for layout, own in zip(self.layouts, operands, strict=True)
