@@ -1,6 +1,7 @@
 """Every sampler of jax.random, for a million values and for one value under vmap."""
 
 import functools
+import inspect
 import math
 import os
 import re
@@ -18,7 +19,7 @@ import keyrng
 
 SIZE = 2**20
 KEYS = 2**16
-JAX, NUMPY, MKL = PEERS = ["jax.random", "NumPy", "MKL"]
+JAX, NUMPY, MKL, ALONE = PEERS = ["jax.random", "NumPy", "MKL", "the draw alone"]
 RNG = np.random.default_rng(0)
 F32 = np.float32
 
@@ -40,6 +41,10 @@ class Sampler:
         shown = (str(a) if np.ndim(a) == 0 else f"{list(np.shape(a))}" for a in self.arguments)
         return f"{self.name}({', '.join(shown)})" if self.arguments else self.name
 
+    @property
+    def is_elementwise(self) -> bool:
+        return "offset" in inspect.signature(getattr(keyrng, self.name)).parameters
+
     def draw(self, lib: Any, key: jax.Array, *arguments: Any, shape: tuple) -> jax.Array:
         if self.name == "randint":
             return lib.randint(key, shape, *arguments)
@@ -47,6 +52,7 @@ class Sampler:
 
 
 GAMMA, COUNTS, VARYING = {JAX: 100, NUMPY: 5}, {JAX: 40, NUMPY: 6}, {JAX: 25, NUMPY: 3}
+ELEMENTWISE = {JAX: 4.0}
 numpy_gamma = functools.partial(RNG.standard_gamma, dtype=F32)
 CHANCES = np.array([0.1, 0.2, 0.3, 0.4], F32)
 COVARIANCE = np.eye(4, dtype=F32) + 0.5
@@ -58,9 +64,9 @@ SAMPLERS = [
     Sampler("poisson", (3.0,), RNG.poisson, COUNTS, mkl=(3,)),
     Sampler("poisson", (20.0,), RNG.poisson, COUNTS, mkl=(20,)),
     Sampler("binomial", (100, 0.3), RNG.binomial, COUNTS),
-    Sampler("exponential", (), functools.partial(RNG.standard_exponential, dtype=F32), {JAX: 3}),
-    Sampler("gumbel", (), RNG.gumbel, {JAX: 3}),
-    Sampler("truncated_normal", (-2.0, 2.0), None, {JAX: 2}),
+    Sampler("exponential", (), functools.partial(RNG.standard_exponential, dtype=F32)),
+    Sampler("gumbel", (), RNG.gumbel),
+    Sampler("truncated_normal", (-2.0, 2.0), None),
     Sampler("ball", (4,), values_per_draw=4),
     Sampler("bernoulli", (0.3,)),
     Sampler("bits"),
@@ -127,7 +133,7 @@ def bulk(sampler: Sampler, name: str) -> Case:
         lambda lib, key: sampler.draw(lib, key, *sampler.arguments, shape=(count,)),
         units=SIZE,
         others=others,
-        targets=sampler.targets,
+        targets=sampler.targets or (ELEMENTWISE if sampler.is_elementwise else None),
     )
 
 
@@ -145,6 +151,18 @@ def per_element(sampler: Sampler, name: str) -> Case:
         others=sampler.numpy and {NUMPY: functools.partial(sampler.numpy, *arrays)},
         targets=sampler.numpy and VARYING,
     )
+
+
+def with_gradient(sampler: str, name: str) -> Case:
+    """Values and their gradient in as many shapes, beside keyrng's draw without the gradient."""
+    key, shapes = keyrng.key(0), jax.device_put(RNG.uniform(0.5, 20, SIZE).astype(F32))
+
+    def both(lib: Any, key: jax.Array, shapes: jax.Array) -> Any:
+        values, pull_back = jax.vjp(functools.partial(getattr(lib, sampler), key), shapes)
+        return values, pull_back(shapes)
+
+    alone = {ALONE: jitted(getattr(keyrng, sampler), key, shapes)}
+    return versus(name, both, shapes, units=SIZE, others=alone, targets={ALONE: 0.4})
 
 
 def mapped(draw: Callable[..., Any], name: str, values_per_draw: int = 1) -> Case:
@@ -220,6 +238,8 @@ def multinomial(name: str) -> Case:
 def rows() -> Iterator[Row]:
     partial = functools.partial
     yield from ((sampler.label, partial(bulk, sampler)) for sampler in SAMPLERS)
+    for name in ("gamma", "loggamma"):
+        yield f"{name} with its gradient", partial(with_gradient, name)
     yield "multinomial(100, [4])", multinomial
     yield "permutation(2^20)", permutation
     yield "choice(2^20, (128,), replace=False)", few_picks

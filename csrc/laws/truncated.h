@@ -2,6 +2,7 @@
 #pragma once
 
 #include "laws/exponential.h"
+#include "laws/normal.h"
 #include "laws/staged.h"
 #include "laws/truncated_tables.h"
 #include "math/elementary.h"
@@ -82,10 +83,9 @@ struct Draw {
     return mul_add(above(), in.mass, in.upper_tail);
   }
 
-  // How far the logarithm of the tail falls from the anchor to the value.
-  KEYRNG_INLINE F depth(const Interval<F>& in) const {
+  KEYRNG_INLINE F tail(const Interval<F>& in) const {
     const F negative = tail_if_negative(in), positive = tail_if_positive(in);
-    return -logarithm(negative < positive ? negative : positive);
+    return negative < positive ? negative : positive;
   }
 
   KEYRNG_INLINE F value(F distance, const Interval<F>& in) const {
@@ -133,6 +133,58 @@ KEYRNG_INLINE F halley_step(F distance, F excess, F depth, const Interval<F>& in
   return distance - miss / (slope - miss * excess * half);
 }
 
+// The distance from the anchor at which the tail is reached, for any interval.
+template <class F>
+KEYRNG_INLINE F solved_distance(F tail, const Interval<F>& in) {
+  const F depth = -logarithm(tail);
+  F distance = rough_distance(depth, in);
+  for (int step = 0; step < kHalleySteps<Real<F>>; ++step) {
+    distance = halley_step(distance, hazard_excess(in.anchor + distance), depth, in);
+  }
+  return distance;
+}
+
+// A shortcut that the jnp form does without. Where the anchor is 0, the distance is the normal's
+// own quantile, and the polynomials of laws/normal.h give it for all but the least tails.
+template <class T>
+constexpr T kLeastTabledTail = sizeof(T) == 4 ? 0x1p-24 : 0x1p-53;
+
+template <class F>
+KEYRNG_INLINE MaskOf<F> is_tabled(F tail, F anchor) {
+  return (anchor == 0) & (tail >= kLeastTabledTail<Real<F>>);
+}
+
+// Any tail, even NaN, stays within the tables.
+template <class F, class T = Real<F>>
+KEYRNG_INLINE F tabled_distance(F tail) {
+  const F least = splat<F>(kLeastTabledTail<T>), most = splat<F>(1 - kLeastTabledTail<T>);
+  const F raised = tail > least ? tail : least, held = raised < most ? raised : most;
+  if constexpr (sizeof(T) == 4) {
+    const F gap = held * 0x1p31f;
+    return (0x1p31f - gap) * quantile_ratio(gap);
+  } else {
+    const F depth = -logarithm(held * (2 - held));
+    F ratio = polynomial(kCentrePolynomial, depth - 3.125);
+    if (any(depth > 6.25)) {
+      ratio = depth > 6.25 ? polynomial(kTailPolynomial, square_root(depth) - 4.25) : ratio;
+    }
+    return (1 - held) * ratio;
+  }
+}
+
+// The value of the law on the whole line: a normal with the whole word in its tails.
+template <class F, class T = Real<F>>
+KEYRNG_INLINE F long_normal(F signed_unit) {
+  const F tail = 2 * absolute(signed_unit);
+  F size = tabled_distance(tail);
+  if (__builtin_expect(any(tail < kLeastTabledTail<T>), 0)) {
+    Interval<F> line = {};
+    line.anchor_excess = hazard_excess(F{});
+    size = tail < kLeastTabledTail<T> ? solved_distance(tail, line) : size;
+  }
+  return signed_unit > 0 ? -size : size;
+}
+
 }  // namespace keyrng::KEYRNG_TARGET::truncated
 
 namespace keyrng::KEYRNG_TARGET {
@@ -152,12 +204,10 @@ struct TruncatedNormal : Staged<T, T, T> {
   template <class Output, class F, class W>
   static KEYRNG_INLINE F finish(const truncated::Interval<F>& in, W word) {
     const truncated::Draw<F> draw = {signed_unit<T>(word)};
-    const F depth = draw.depth(in);
-    F distance = truncated::rough_distance(depth, in);
-    for (int step = 0; step < truncated::kHalleySteps<T>; ++step) {
-      const F excess = truncated::hazard_excess(in.anchor + distance);
-      distance = truncated::halley_step(distance, excess, depth, in);
-    }
+    const F tail = draw.tail(in);
+    const auto is_tabled = truncated::is_tabled(tail, in.anchor);
+    F distance = truncated::tabled_distance(tail);
+    if (any(!is_tabled)) distance = is_tabled ? distance : truncated::solved_distance(tail, in);
     return draw.value(distance, in);
   }
 };

@@ -69,7 +69,7 @@ def _trial(streams: Sequence[Stream], dtype: np.dtype) -> tuple[jax.Array, jax.A
     return fine_normal(high), signed_float(low)
 
 
-def _accepted_y(stream: Stream, a: jax.Array) -> jax.Array:
+def accepted_y(stream: Stream, a: jax.Array) -> jax.Array:
     """Each element's first accepted y."""
     y_per_z = spread(a)
 
@@ -107,30 +107,30 @@ def _is_central(a: jax.Array, y: jax.Array) -> jax.Array:
     return (a >= 1) & (abs(y) < 0.25)
 
 
-def _deviation(a: jax.Array, y: jax.Array) -> jax.Array:
+def deviation_at(a: jax.Array, y: jax.Array) -> jax.Array:
     """The proposal less a."""
     return _centre(a) * (y * (y * (y + 3) + 3)) - 1 / 3
 
 
 def value_at(a: jax.Array, y: jax.Array) -> jax.Array:
     """The draw before any shrinking."""
-    return sum_where(_is_central(a, y), a, _deviation(a, y), otherwise=_proposal(a, y))
+    return sum_where(_is_central(a, y), a, deviation_at(a, y), otherwise=_proposal(a, y))
 
 
 def relative_log_at(a: jax.Array, y: jax.Array) -> jax.Array:
     """log(value_at(a, y) / scale_of(a)), to more digits than that would give."""
     is_central = _is_central(a, y)
-    ratio = jnp.where(is_central, _deviation(a, y), _proposal(a, y)) / scale_of(a)
+    ratio = jnp.where(is_central, deviation_at(a, y), _proposal(a, y)) / scale_of(a)
     return shifted_log(ratio, is_central)
 
 
 def _gamma(stream: Stream, dtype: np.dtype, a: jax.Array) -> jax.Array:
-    value = times_exp(value_at(a, _accepted_y(stream, a)), _draw_shrinkage(stream, a))
+    value = times_exp(value_at(a, accepted_y(stream, a)), _draw_shrinkage(stream, a))
     return jnp.where(_is_valid(a), jnp.where(value < jnp.finfo(dtype).tiny, 0, value), np.nan)
 
 
 def _relative_log(stream: Stream, dtype: np.dtype, a: jax.Array) -> jax.Array:
-    value = relative_log_at(a, _accepted_y(stream, a)) + _draw_shrinkage(stream, a)
+    value = relative_log_at(a, accepted_y(stream, a)) + _draw_shrinkage(stream, a)
     return jnp.where(_is_valid(a), value, np.nan)
 
 

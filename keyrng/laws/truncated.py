@@ -103,6 +103,12 @@ def quantile(signed: jax.Array, interval: Interval) -> jax.Array:
     return jnp.where(is_narrow, narrow, jnp.where(is_negative, -size, size))
 
 
+def long_normal(signed: jax.Array) -> jax.Array:
+    """The quantile on the whole line: a normal with the whole word in its tails."""
+    infinity = jnp.full((1,) * signed.ndim, np.inf, signed.dtype)
+    return quantile(signed, interval_between(-infinity, infinity))
+
+
 def slopes(value: jax.Array, signed: jax.Array, interval: Interval) -> tuple[jax.Array, jax.Array]:
     """The derivatives of the quantile in the lower and the upper bound."""
     below, above = _shares(signed)

@@ -1,7 +1,9 @@
 """How a gamma draw x moves with its shape a while its quantile stays put.
 
 D = d log x / da is -(dP/da) / (x p), for the distribution function P and the density p. Three
-expansions of fixed length cover all a and x, so there is no loop and XLA fuses the whole.
+expansions of fixed length cover all a and x, so there is no loop and XLA fuses the whole. Two are
+the derivatives of the usual series and continued fraction for P (as in Moore, 1982), and the third
+is an asymptotic series for large a. csrc/laws/gamma_slope.h is the twin.
 """
 
 import functools
@@ -25,7 +27,7 @@ class _Lengths(NamedTuple):
     asymptotic: int
 
 
-_LENGTHS = {"float32": _Lengths(24, 10, 8), "float64": _Lengths(40, 34, 18)}
+LENGTHS = {"float32": _Lengths(24, 10, 8), "float64": _Lengths(40, 34, 18)}
 
 
 def scale_of(a: jax.Array) -> jax.Array:
@@ -36,11 +38,11 @@ def scale_of(a: jax.Array) -> jax.Array:
 @jax.jit
 def relative_log_slope(a: jax.Array, relative_log: jax.Array) -> jax.Array:
     """The derivative in a of log(x / max(a, 1)), given its value. It is 0 where x is."""
-    lengths = _LENGTHS[a.dtype.name]
+    lengths = LENGTHS[a.dtype.name]
     is_zero = relative_log == -np.inf
     a = per_element(a, is_zero, 1)
     is_central = (a >= _ASYMPTOTIC_SHAPE) & (abs(relative_log) < 1)
-    # Each expansion gets harmless arguments where it is not used, for higher derivatives' sake.
+    # An expansion gets harmless arguments where it is unused, or its NaN would reach a derivative.
     central = _asymptotic(
         jnp.maximum(a, _ASYMPTOTIC_SHAPE / 2),
         jnp.where(is_central, relative_log, 0),
@@ -55,6 +57,17 @@ def relative_log_slope(a: jax.Array, relative_log: jax.Array) -> jax.Array:
     outer = jnp.where(is_low, low, high) - jnp.where(a < 1, 0, 1 / a)
     slope = jnp.minimum(jnp.where(is_central, central, outer), jnp.finfo(a.dtype).max)
     return jnp.where(is_zero, 0, slope)
+
+
+@jax.jit
+def value_slope(a: jax.Array, x: jax.Array) -> jax.Array:
+    """The derivative in a of x, given x. It is 0 where x is, and 1 at an infinite shape."""
+    is_zero, is_infinite = x == 0, a == np.inf
+    is_limit = is_zero | is_infinite
+    a, x = jnp.where(is_limit, 1, a), jnp.where(is_limit, 1, x)
+    ratio = x / scale_of(a)
+    slope = x * relative_log_slope(a, jnp.log(ratio)) + jnp.where(a < 1, 0, ratio)
+    return jnp.where(is_limit, is_infinite.astype(x.dtype), slope)
 
 
 def _series(
@@ -87,12 +100,12 @@ def _continued_fraction(a: jax.Array, x: jax.Array, gap: jax.Array, depth: int) 
 
 def _asymptotic(a: jax.Array, relative_log: jax.Array, degree: int) -> jax.Array:
     """D - 1/a for large a, as a polynomial in 1/a and log(x / a)."""
-    orders = [polynomial(row[::-1], relative_log) for row in _asymptotic_table(degree)]
+    orders = [polynomial(row[::-1], relative_log) for row in asymptotic_table(degree)]
     return polynomial(orders[::-1], 1 / a) / a
 
 
 @functools.cache
-def _asymptotic_table(degree: int) -> list[list[float]]:
+def asymptotic_table(degree: int) -> list[list[float]]:
     """Row k holds the Taylor coefficients, in L = log(x / a), of D's term in a**-(k + 1).
 
     D solves D' - a (e**L - 1) D = digamma(a) - log a - L. So the first term is L / (e**L - 1), and
@@ -107,5 +120,5 @@ def _asymptotic_table(degree: int) -> list[list[float]]:
         table.append([float(c) for c in row[: degree + 1 - order]])
         quotient = (np.arange(len(row), dtype=object) * row)[2:]
         row = np.convolve(quotient, first)[: len(quotient)]
-    table[0][0] = 0.0  # less 1/a
+    table[0][0] = 0.0  # this term is the 1/a that `_asymptotic` leaves out
     return table

@@ -20,6 +20,18 @@ def is_positive(x: Any) -> Any:
     return (_bits(x) > 0) & (x == x)
 
 
+def at_least_tiny(x: jax.Array) -> jax.Array:
+    """The values, with the smallest normal float for any below it, so that they can divide."""
+    tiny = jnp.finfo(x.dtype).tiny
+    return jnp.where(x < tiny, tiny, x)
+
+
+def made_finite(x: jax.Array) -> jax.Array:
+    """The values, with the largest float for an infinite one, so that a product with 0 is 0."""
+    largest = jnp.finfo(x.dtype).max
+    return jnp.where(x > largest, largest, jnp.where(x < -largest, -largest, x))
+
+
 def lifted(x: jax.Array, largest: jax.Array) -> jax.Array:
     """Numbers whose ratios matter, times a power of two where even the largest is near underflow.
 

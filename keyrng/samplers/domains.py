@@ -17,7 +17,7 @@ from keyrng._arguments import (
     require,
     working_dtype,
 )
-from keyrng.numerics.ranges import ROUNDING, is_positive
+from keyrng.numerics.ranges import ROUNDING, at_least_tiny, is_positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,6 @@ class Domain:
 
 def _tiny(x: Any) -> Any:
     return np.finfo(x.dtype).tiny
-
-
-def at_least_tiny(x: jax.Array) -> jax.Array:
-    """The values, with the smallest normal float for any below it, so that they can divide."""
-    return jnp.where(x < _tiny(x), _tiny(x), x)
 
 
 FINITE = Domain("finite", lambda x: abs(x) < np.inf)

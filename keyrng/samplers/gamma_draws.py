@@ -4,15 +4,21 @@ The derivatives are implicit reparameterisation gradients (Figurnov, Mohamed and
 draw moves with its shape so that its quantile stays fixed.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from keyrng._arguments import Shape
+from keyrng.generators import THREEFRY
 from keyrng.laws.gamma import GAMMA, RELATIVE_LOG
-from keyrng.numerics.gamma_slope import relative_log_slope, scale_of
-from keyrng.samplers.domains import ABOVE_ZERO, at_least_tiny
+from keyrng.laws.gamma_slope import RELATIVE_LOG_SLOPE, VALUE_SLOPE
+from keyrng.laws.law import Law
+from keyrng.numerics.gamma_slope import relative_log_slope, scale_of, value_slope
+from keyrng.numerics.ranges import at_least_tiny
+from keyrng.samplers.domains import ABOVE_ZERO
 from keyrng.source import Source
 
 
@@ -40,6 +46,19 @@ def draw_log_variance(source: Source, df: jax.Array, shape: Shape) -> jax.Array:
     return _log_over_mean(a, source.draw(RELATIVE_LOG, shape, a.dtype, a))
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _slope(law: Law, a: jax.Array, draw: jax.Array) -> jax.Array:
+    """A draw's derivative in its shape, by a law that ignores its key."""
+    unused = Source(THREEFRY, jnp.zeros(THREEFRY.key_words, np.uint32))
+    return unused.draw(law, draw.shape, draw.dtype, a, draw)
+
+
+@_slope.defjvp
+def _slope_jvp(law: Law, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """Higher derivatives come from the jnp form."""
+    return jax.jvp(value_slope if law is VALUE_SLOPE else relative_log_slope, primals, tangents)
+
+
 @jax.custom_jvp
 def _follow_gamma(a: jax.Array, value: jax.Array) -> jax.Array:
     """A draw of `GAMMA`, with its derivative in the shape."""
@@ -48,10 +67,8 @@ def _follow_gamma(a: jax.Array, value: jax.Array) -> jax.Array:
 
 @_follow_gamma.defjvp
 def _follow_gamma_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    a, value, scale = primals[0], _follow_gamma(*primals), scale_of(primals[0])
-    relative_log = jnp.where(value == 0, -np.inf, jnp.log(jnp.where(value == 0, 1, value / scale)))
-    slope = relative_log_slope(a, relative_log) + jnp.where(a < 1, 0, 1 / scale)
-    return value, value * slope * tangents[0]
+    value = _follow_gamma(*primals)
+    return value, _slope(VALUE_SLOPE, primals[0], value) * tangents[0]
 
 
 @jax.custom_jvp
@@ -63,7 +80,7 @@ def _follow_relative_log(a: jax.Array, value: jax.Array) -> jax.Array:
 @_follow_relative_log.defjvp
 def _follow_relative_log_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     value = _follow_relative_log(*primals)
-    return value, relative_log_slope(primals[0], value) * tangents[0]
+    return value, _slope(RELATIVE_LOG_SLOPE, primals[0], value) * tangents[0]
 
 
 @jax.custom_jvp
@@ -76,5 +93,7 @@ def _log_over_mean(a: jax.Array, relative_log: jax.Array) -> jax.Array:
 def _log_over_mean_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     # Both terms overflow at tiny shapes. Reverse mode would add them as inf - inf if kept apart.
     a = primals[0]
-    slope = relative_log_slope(a, _follow_relative_log(*primals)) - jnp.where(a < 1, 1 / a, 0)
+    slope = _slope(RELATIVE_LOG_SLOPE, a, _follow_relative_log(*primals)) - jnp.where(
+        a < 1, 1 / a, 0
+    )
     return _log_over_mean(*primals), slope * tangents[0]

@@ -33,19 +33,13 @@ from keyrng._arguments import (
     working_dtype,
 )
 from keyrng.laws.normal import NORMAL
-from keyrng.laws.truncated import TRUNCATED_NORMAL, hazard
+from keyrng.laws.quantiles import LOGNORMAL
+from keyrng.laws.wald import WALD, wald_slope
 from keyrng.numerics.covariance import covariance_root, is_symmetric
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import ANY_NUMBER, FINITE, ZERO_TO_INFINITY, at_least_tiny
-from keyrng.samplers.inversion import draw_exponential, draw_signed
+from keyrng.samplers.domains import ANY_NUMBER, FINITE, ZERO_TO_INFINITY
+from keyrng.samplers.inversion import draw_exponential, inverted
 from keyrng.source import Source
-
-
-def _draw_long_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
-    """Normal values with the whole word in the tails, for samplers that stretch the tails."""
-    work = working_dtype(dtype)
-    infinity = jnp.array(np.inf, work)
-    return source.draw(TRUNCATED_NORMAL, shape, work, -infinity, infinity)
 
 
 def _draw_complex_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -53,12 +47,6 @@ def _draw_complex_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.A
     return lax.complex(
         *(source.part(i).draw(NORMAL, shape, np.finfo(dtype).dtype) for i in range(2))
     )
-
-
-def _finite(x: jax.Array) -> jax.Array:
-    """The largest float for an infinite one, so that a product with 0 is not NaN."""
-    largest = jnp.finfo(x.dtype).max
-    return jnp.where(abs(x) > largest, jnp.copysign(largest, lax.stop_gradient(x)), x)
 
 
 def lognormal(
@@ -93,16 +81,18 @@ def lognormal(
     )
     shape = result_shape(shape, sigma=sigma)
     start = start_at(offset, shape)
-    return _lognormal(key, sigma, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+    place: dict[str, Any] = {"shape": shape, "start": start, "out_sharding": out_sharding}
+    if dtype.kind == "c":
+        return _complex_lognormal(key, sigma, dtype=dtype, **place)
+    return inverted(key, sigma, law=LOGNORMAL, dtype=dtype, **place)
 
 
 @compiled
-def _lognormal(source: Source, sigma: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    sigma = lax.broadcast_to_rank(_finite(sigma), len(shape))
-    if dtype in COMPLEX:
-        normal = _draw_complex_normal(source, shape, dtype) * math.sqrt(0.5)
-        return jnp.exp(sigma.astype(dtype) * normal)
-    return narrowed(jnp.exp(sigma * _draw_long_normal(source, shape, dtype)), dtype)
+def _complex_lognormal(
+    source: Source, sigma: jax.Array, *, shape: Shape, dtype: np.dtype
+) -> jax.Array:
+    normal = _draw_complex_normal(source, shape, dtype) * math.sqrt(0.5)
+    return jnp.exp(lax.broadcast_to_rank(sigma, len(shape)).astype(dtype) * normal)
 
 
 def _draw_signed_maxwell(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -232,30 +222,20 @@ def wald(
 
 @compiled
 def _wald(source: Source, mean: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    normal = _draw_long_normal(source, shape, dtype)
-    coin = 2 * abs(draw_signed(source.part(0), shape, dtype))
-    return narrowed(_wald_root(normal, coin, _finite(ZERO_TO_INFINITY.or_nan(mean, shape))), dtype)
+    mean = lax.broadcast_to_rank(mean, len(shape))
+    return narrowed(_follow_wald(mean, source.draw(WALD, shape, mean.dtype, mean)), dtype)
 
 
 @jax.custom_jvp
-def _wald_root(normal: jax.Array, coin: jax.Array, mean: jax.Array) -> jax.Array:
-    """One of the two x with (x / mean - 1)**2 / x = normal**2, found without cancellation.
-
-    This is the method of Michael, Schucany and Haas (1976).
-    """
-    half = abs(normal) * jnp.sqrt(mean) / 2
-    factor = half + jnp.hypot(half, 1)
-    # The roots are mean / factor**2 and mean * factor**2, with odds of factor**2 to 1.
-    factor = jnp.where(coin * (1 + factor * factor) < 1, factor, 1 / factor)
-    return mean * factor * factor
+def _follow_wald(mean: jax.Array, value: jax.Array) -> jax.Array:
+    """A draw of `WALD`, with its derivative in the mean."""
+    return value
 
 
-@_wald_root.defjvp
-def _wald_root_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    """Holds the value's quantile fixed. Following the root would miss that the odds change too."""
-    value = _wald_root(*primals)
-    ratio, root = at_least_tiny(value) / at_least_tiny(primals[2]), jnp.sqrt(at_least_tiny(value))
-    return value, 2 * ratio * ratio / (root * hazard((ratio + 1) / root)) * tangents[2]
+@_follow_wald.defjvp
+def _follow_wald_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    value = _follow_wald(*primals)
+    return value, wald_slope(value, primals[0]) * tangents[0]
 
 
 def multivariate_normal(

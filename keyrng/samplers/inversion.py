@@ -4,7 +4,7 @@ Each takes the uniform that JAX takes, but with all of its 32 or 64 bits in both
 floats are computed in float32 and rounded to nearest.
 """
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from keyrng._arguments import (
     COMPLEX,
     EVERY_FLOAT,
     EVERY_INTEGER,
+    INTEGERS,
     Numbers,
     Parameter,
     Shape,
@@ -32,14 +33,16 @@ from keyrng._arguments import (
     result_shape,
     working_dtype,
 )
-from keyrng.laws.exponential import EXPONENTIAL, GUMBEL, exponential_quantile
-from keyrng.laws.integers import BERNOULLI, BITS
+from keyrng.laws.exponential import EXPONENTIAL, GUMBEL
+from keyrng.laws.geometric import GEOMETRIC, chance_dtype
+from keyrng.laws.integers import BERNOULLI
 from keyrng.laws.law import Law
+from keyrng.laws.quantiles import LAPLACE, LOGISTIC, PARETO, RAYLEIGH, WEIBULL
 from keyrng.laws.uniform import SIGNED
 from keyrng.numerics.elementary import sin_pi
 from keyrng.numerics.triangle import is_triangle, triangular_quantile
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import CHANCE, ZERO_TO_INFINITY, at_least_tiny
+from keyrng.samplers.domains import CHANCE, ZERO_TO_INFINITY
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 from keyrng.workarounds.sharding import sharded_like
@@ -62,37 +65,49 @@ def draw_gumbel(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
     return source.draw(GUMBEL, shape, working_dtype(dtype))
 
 
-def _cauchy_quantile(signed: jax.Array) -> jax.Array:
-    return sin_pi(abs(signed) - 0.5) / sin_pi(signed)
-
-
-def _mirrored_laplace_quantile(signed: jax.Array) -> jax.Array:
-    return jnp.copysign(jnp.log(2 * abs(signed)), signed)
-
-
-def _logistic_quantile(signed: jax.Array) -> jax.Array:
-    return jnp.copysign(jnp.log(abs(signed) / (1 - abs(signed))), -signed)
-
-
 @compiled
-def _inverted(source: Source, *, law: Law | Callable, shape: Shape, dtype: np.dtype) -> jax.Array:
-    if isinstance(law, Law):
-        return narrowed(source.draw(law, shape, working_dtype(dtype)), dtype)
-    return narrowed(law(draw_signed(source, shape, dtype)), dtype)
+def inverted(
+    source: Source, *parameters: jax.Array, law: Law, shape: Shape, dtype: np.dtype
+) -> jax.Array:
+    """Draws a law in any float dtype. One with parameters must be an `Inversion`."""
+    values = source.draw(law, shape, working_dtype(dtype), *parameters)
+    if parameters:
+        # The same uniforms once more. Unless a derivative needs them, they are never computed.
+        values = _following(law.define, values, draw_signed(source, shape, dtype), *parameters)
+    return narrowed(values, dtype)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _following(
+    inversion: Any, values: jax.Array, signed: jax.Array, *parameters: jax.Array
+) -> jax.Array:
+    """The values, with the derivatives of their quantile function."""
+    return values
+
+
+@_following.defjvp
+def _following_jvp(inversion: Any, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    def quantile(*parameters: jax.Array) -> jax.Array:
+        signed = primals[1]
+        return inversion.quantile(
+            signed, *(lax.broadcast_to_rank(p, signed.ndim) for p in parameters)
+        )
+
+    return _following(inversion, *primals), jax.jvp(quantile, primals[2:], tangents[2:])[1]
 
 
 def _standard(
-    law: Law | Callable,
+    law: Law,
     key: jax.Array,
     shape: ShapeLike,
     dtype: Any,
     offset: ArrayLike,
     out_sharding: OutSharding,
 ) -> jax.Array:
-    """Values of a law without parameters, or of a quantile function of `SIGNED` uniforms."""
+    """Values of a law without parameters."""
     shape, dtype = as_shape(shape), as_float_dtype(dtype)
     start = start_at(offset, shape)
-    return _inverted(key, law=law, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+    return inverted(key, law=law, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
 
 
 def cauchy(
@@ -120,7 +135,15 @@ def cauchy(
         >>> round(float((abs(values) < 1).mean()), 1)
         0.5
     """
-    return _standard(_cauchy_quantile, key, shape, dtype, offset, out_sharding)
+    shape, dtype = as_shape(shape), as_float_dtype(dtype)
+    start = start_at(offset, shape)
+    return _cauchy(key, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+
+
+@compiled
+def _cauchy(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
+    signed = draw_signed(source, shape, dtype)
+    return narrowed(sin_pi(abs(signed) - 0.5) / sin_pi(signed), dtype)
 
 
 def exponential(
@@ -207,7 +230,7 @@ def laplace(
         >>> round(float(abs(values).mean()), 1)
         1.0
     """
-    return _standard(_mirrored_laplace_quantile, key, shape, dtype, offset, out_sharding)
+    return _standard(LAPLACE, key, shape, dtype, offset, out_sharding)
 
 
 def logistic(
@@ -235,7 +258,7 @@ def logistic(
         >>> round(float(values.std()), 1)
         1.8
     """
-    return _standard(_logistic_quantile, key, shape, dtype, offset, out_sharding)
+    return _standard(LOGISTIC, key, shape, dtype, offset, out_sharding)
 
 
 def pareto(
@@ -268,13 +291,9 @@ def pareto(
     b = ZERO_TO_INFINITY.checked(b, "b", dtype)
     shape = result_shape(shape, b=b)
     start = start_at(offset, shape)
-    return _pareto(key, b, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
-
-
-@compiled
-def _pareto(source: Source, b: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    inverse = 1 / at_least_tiny(ZERO_TO_INFINITY.or_nan(b, shape))
-    return narrowed(jnp.exp(draw_exponential(source, shape, dtype) * inverse), dtype)
+    return inverted(
+        key, b, law=PARETO, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
 
 
 def rayleigh(
@@ -307,13 +326,9 @@ def rayleigh(
     scale = ZERO_TO_INFINITY.checked(scale, "scale", dtype)
     shape = result_shape(shape, scale=scale)
     start = start_at(offset, shape)
-    return _rayleigh(key, scale, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
-
-
-@compiled
-def _rayleigh(source: Source, scale: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    depth = exponential_quantile(-draw_signed(source, shape, dtype))
-    return narrowed(ZERO_TO_INFINITY.or_nan(scale, shape) * jnp.sqrt(2 * depth), dtype)
+    return inverted(
+        key, scale, law=RAYLEIGH, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
 
 
 def weibull_min(
@@ -348,22 +363,7 @@ def weibull_min(
     draws = jax.ShapeDtypeStruct(as_shape(shape), dtype)
     shape = result_shape(None, draws=draws, scale=scale, concentration=concentration)
     start = start_at(offset, shape)
-    return _weibull_min(key, scale, concentration, shape=shape, dtype=dtype, start=start)
-
-
-@compiled
-def _weibull_min(
-    source: Source, *parameters: jax.Array, shape: Shape, dtype: np.dtype
-) -> jax.Array:
-    scale, concentration = (ZERO_TO_INFINITY.or_nan(x, shape) for x in parameters)
-    depth = draw_exponential(source, shape, dtype)
-    # The power is applied in two halves, since it may overflow where the result does not.
-    root = jnp.exp(jnp.log(depth) * (0.5 / at_least_tiny(concentration)))
-    # An infinite factor must not meet one of 0.
-    root = jnp.where(
-        (scale == np.inf) & (root == 0), 1, jnp.minimum(root, jnp.finfo(root.dtype).max)
-    )
-    return narrowed(scale * root * root, dtype)
+    return inverted(key, scale, concentration, law=WEIBULL, shape=shape, dtype=dtype, start=start)
 
 
 def triangular(
@@ -454,7 +454,7 @@ def geometric(
         4.0
     """
     dtype = as_dtype(dtype, EVERY_INTEGER, int)
-    p = CHANCE.checked(p, "p", np.dtype(np.float64 if dtype.itemsize == 8 else np.float32))
+    p = CHANCE.checked(p, "p", chance_dtype(dtype))
     shape = result_shape(shape, p=p)
     start = start_at(offset, shape)
     return _geometric(key, p, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
@@ -462,31 +462,11 @@ def geometric(
 
 @compiled
 def _geometric(source: Source, p: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    """A float cannot tell large counts apart, so it counts whole runs of 2**k failures.
-
-    Runs are so short that the place in the last one is nearly uniform, and comes from fresh bits.
-    """
-    word, bits = np.dtype(f"uint{8 * p.dtype.itemsize}"), 8 * p.dtype.itemsize
-    p = at_least_tiny(CHANCE.or_nan(lax.stop_gradient(p), shape))
-    # The chance of a success within a run is below 2**-6 in float32 and 2**-16 in float64.
-    exponent = lax.bitcast_convert_type(p, word) >> jnp.finfo(p.dtype).nmant
-    unit_run = jnp.finfo(p.dtype).maxexp - 2 - (6 if bits == 32 else 16)
-    length = word.type(1) << (unit_run - exponent.clip(unit_run - bits + 1, unit_run))
-    rate = jnp.minimum(-jnp.log1p(-p), 2.0**100)
-    runs = exponential_quantile(-draw_signed(source, shape, p.dtype)) / (
-        rate * length.astype(p.dtype)
+    if dtype in INTEGERS:
+        return source.draw(GEOMETRIC, shape, dtype, p)
+    return jnp.minimum(source.draw(GEOMETRIC, shape, np.int8, p), jnp.iinfo(dtype).max).astype(
+        dtype
     )
-
-    place = source.part(0).draw(BITS, shape, word) & (length - 1)
-    # Early places are slightly likelier. The unused fraction of `runs` moves that much chance over.
-    mirrored = length - 1 - place
-    surplus = rate * (place.astype(p.dtype) - mirrored.astype(p.dtype)) / 2
-    place = jnp.where(runs - jnp.floor(runs) < surplus, mirrored, place)
-
-    largest = word.type(jnp.iinfo(dtype).max)
-    fits = runs * length.astype(p.dtype) < 2.0**bits
-    failures = jnp.where(fits, runs.astype(word) * length + place, largest)
-    return jnp.where(p > 0, jnp.minimum(failures, largest - 1) + 1, 0).astype(dtype)
 
 
 def rademacher(

@@ -13,8 +13,9 @@ from scipy import special, stats
 
 import keyrng
 from keyrng.laws import gamma as law
+from keyrng.laws.gamma_slope import RELATIVE_LOG_SLOPE, VALUE_SLOPE
 from keyrng.laws.uniform import signed_float
-from keyrng.numerics.gamma_slope import relative_log_slope
+from keyrng.source import open_key
 from tests.support import assert_same, each_isa
 
 EPS = float(np.finfo(np.float32).eps)
@@ -129,10 +130,22 @@ def slope_table():
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 2e-5), (np.float64, 1e-12)])
-def test_slope_matches_mpmath(dtype, bound, x64):
+def test_slope_matches_mpmath(dtype, bound, x64, backend):
     a, logs, exact = slope_table()
-    slopes = np.asarray(relative_log_slope(a.astype(dtype), logs.astype(dtype)), np.float64)
-    np.testing.assert_allclose(slopes + np.where(a < 1, 0, 1 / a), exact, rtol=bound)
+
+    def slopes(law, draws):
+        parameters = a.astype(dtype), draws.astype(dtype)
+        return np.asarray(open_key(KEY).draw(law, a.shape, dtype, *parameters), np.float64)
+
+    of_logs = slopes(RELATIVE_LOG_SLOPE, logs) + np.where(a < 1, 0, 1 / a)
+    np.testing.assert_allclose(of_logs, exact, rtol=bound)
+    x = np.maximum(a, 1) * np.exp(logs)
+    np.testing.assert_allclose(slopes(VALUE_SLOPE, x), x * exact, rtol=bound)
+
+
+def test_the_derivative_at_the_limits_of_the_shape(backend):
+    slopes = jax.grad(lambda a: keyrng.gamma(KEY, a).sum())(np.float32([0, 1e-30, 3e38, np.inf]))
+    np.testing.assert_allclose(slopes, [0, 0, 1, 1], rtol=1e-6)
 
 
 @jax.jit
@@ -168,6 +181,16 @@ def test_second_derivatives_are_unbiased():
 
     curvature = np.asarray(jax.jit(lambda a: jax.jvp(slope, (a,), (ones,))[1])(shapes), np.float64)
     np.testing.assert_allclose(curvature.mean(0), special.polygamma(2, shapes), rtol=0.02)
+
+
+def test_second_derivatives_of_values_match_differences():
+    def slope(a):
+        return jax.grad(lambda a: keyrng.gamma(KEY, a, (8,)).sum())(a)
+
+    slope, curvature = jax.jit(slope), jax.jit(jax.grad(slope))
+    with jax.enable_x64(True):
+        # A redrawn value does not quite keep its quantile, so the two agree only roughly.
+        np.testing.assert_allclose(curvature(30.0), (slope(30.1) - slope(29.9)) / 0.2, rtol=0.02)
 
 
 def test_dirichlet_derivatives_follow_the_logs_at_tiny_shapes():

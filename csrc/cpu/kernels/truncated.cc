@@ -40,9 +40,24 @@ void fill_between(const Tile& tile, Parameters<T> lower, Parameters<T> upper) {
         step(v, i, intervals[kShared ? 0 : v]);
       }
     };
-    F depth[kVectorsPerPass], distance[kVectorsPerPass], excess[kVectorsPerPass];
+    F tail[kVectorsPerPass], depth[kVectorsPerPass], distance[kVectorsPerPass];
+    F excess[kVectorsPerPass];
     if (!kShared) pass([&](int, int i, auto& in) { in = interval_at(i); });
-    pass([&](int v, int i, auto& in) { depth[v] = draw_at<T>(words, i).depth(in); });
+    MaskOf<F> needs_solving = {};
+    pass([&](int v, int i, auto& in) {
+      tail[v] = draw_at<T>(words, i).tail(in);
+      needs_solving |= !truncated::is_tabled(tail[v], in.anchor);
+    });
+    const auto write = [&](auto distance_at) __attribute__((always_inline)) {
+      pass([&](int v, int i, auto& in) {
+        store_up_to(output + i, draw_at<T>(words, i).value(distance_at(v, in), in), size - i);
+      });
+    };
+    if (!any(needs_solving)) {
+      write([&](int v, auto&) { return truncated::tabled_distance(tail[v]); });
+      continue;
+    }
+    pass([&](int v, int, auto&) { depth[v] = -logarithm(tail[v]); });
     pass([&](int v, int, auto& in) { distance[v] = truncated::rough_distance(depth[v], in); });
     for (int step = 0; step < truncated::kHalleySteps<T>; ++step) {
       pass([&](int v, int, auto& in) {
@@ -52,8 +67,10 @@ void fill_between(const Tile& tile, Parameters<T> lower, Parameters<T> upper) {
         distance[v] = truncated::halley_step(distance[v], excess[v], depth[v], in);
       });
     }
-    pass([&](int v, int i, auto& in) {
-      store_up_to(output + i, draw_at<T>(words, i).value(distance[v], in), size - i);
+    write([&](int v, auto& in) {
+      const auto is_tabled = truncated::is_tabled(tail[v], in.anchor);
+      if (!any(is_tabled)) return distance[v];
+      return is_tabled ? truncated::tabled_distance(tail[v]) : distance[v];
     });
   }
 }

@@ -80,7 +80,6 @@ def _double_sided_maxwell(key, shape, dtype, loc, scale, offset=0):
 SAMPLERS = [
     Sampler(
         "lognormal",
-        has_kernel=False,
         distribution=lambda sigma: stats.lognorm(sigma),
         cases=[
             Case("ordinary", {"sigma": 0.75}),
@@ -109,7 +108,6 @@ SAMPLERS = [
     ),
     Sampler(
         "wald",
-        has_kernel=False,
         distribution=Wald,
         cases=[
             Case("ordinary", {"mean": 2.0}),

@@ -36,11 +36,10 @@ SAMPLERS = [
     _standard("cauchy", stats.cauchy),
     Sampler("exponential", stats.expon),
     _standard("gumbel", stats.gumbel_r, has_kernel=True),
-    _standard("laplace", stats.laplace),
-    _standard("logistic", stats.logistic),
+    _standard("laplace", stats.laplace, has_kernel=True),
+    _standard("logistic", stats.logistic, has_kernel=True),
     Sampler(
         "pareto",
-        has_kernel=False,
         distribution=lambda b: stats.pareto(b),
         cases=[
             Case("ordinary", {"b": 3.0}),
@@ -54,7 +53,6 @@ SAMPLERS = [
     ),
     Sampler(
         "rayleigh",
-        has_kernel=False,
         distribution=lambda scale: stats.rayleigh(scale=scale),
         cases=[
             Case("ordinary", {"scale": 2.0}),
@@ -67,7 +65,6 @@ SAMPLERS = [
     ),
     Sampler(
         "weibull_min",
-        has_kernel=False,
         distribution=lambda scale, concentration: stats.weibull_min(concentration, scale=scale),
         cases=[
             _weibull("ordinary", 2.0, 1.5),
@@ -107,7 +104,6 @@ SAMPLERS = [
     ),
     Sampler(
         "geometric",
-        has_kernel=False,
         distribution=_geometric_laws,
         cases=[
             Case("ordinary", {"p": 0.2}),
