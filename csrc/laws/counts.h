@@ -258,7 +258,7 @@ struct Poisson : CountStages<Poisson, float, float> {
 
   template <class F>
   static KEYRNG_INLINE Count<F> prepare(F rate, F rate_low) {
-    const F mean = (rate > 0.0f) & (rate <= kLargestCount) ? rate : F{}, base = base_of(mean);
+    const F mean = ((rate > 0.0f) & (rate <= kLargestCount)) ? rate : F{}, base = base_of(mean);
     const F start = rate > kLargestCount ? splat<F>(__builtin_inff()) : base;
     const Halves<F> origin = {rate >= -kRounding ? start : splat<F>(__builtin_nanf("")), F{}};
     const F low = mean > kFloat32Suffices ? rate_low : F{};
@@ -290,7 +290,7 @@ struct Binomial : CountStages<Binomial, float, float, float, float> {
     const Halves<F> rarer = fast_two_sum(counts_failures ? 1.0f - p_high : p_high, sign * p_low);
     const auto valid = (n_high >= 0.0f) & (n_high <= kLargestCount) & (rarer.high >= -kRounding);
     const F n = valid ? whole_part(n_high) : F{},
-            p = valid & (rarer.high > 0.0f) ? rarer.high : F{};
+            p = (valid & (rarer.high > 0.0f)) ? rarer.high : F{};
     const F mean = n * p, base = base_of(mean);
     const F rest = dekker_product_less(n, p, base) + mul_add(n, rarer.low, n_low * p);
     const Halves<F> others = fast_two_sum(n, -base);

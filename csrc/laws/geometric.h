@@ -15,6 +15,7 @@ struct Geometric : Staged<T, T> {
   static constexpr Form kForm = quantiles::kFormOf<T>;
 
   static constexpr const char* kName = "geometric";
+  static constexpr T kLeastWithoutRuns = kBits == 32 ? 0x1p-7 : 0x1p-17;
   using Outputs =
       std::conditional_t<kBits == 32, Types<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t>,
                          Types<int64_t, uint64_t>>;
@@ -56,8 +57,22 @@ struct Geometric : Staged<T, T> {
 
     const W count = view<Word>(whole + kRounder<T>) - view<Word>(kRounder<T>);
     const W failures = (count << in.doublings) + chosen;
-    const W trials = fits & (failures < kLargest) ? failures + 1 : splat<W>(kLargest);
+    const W trials = (fits & (failures < kLargest)) ? failures + 1 : splat<W>(kLargest);
     return in.is_valid ? trials : W{};
+  }
+};
+
+// The same for a chance of at least kLeastWithoutRuns, whose runs are single trials. It saves the
+// second stream, which is a third of the work.
+template <class T>
+struct GeometricWithoutRuns : Geometric<T> {
+  using Reads = Types<OwnStream<Geometric<T>::kForm>>;
+
+  template <class Output, template <class> class Runs, class F, class W>
+  static KEYRNG_INLINE W finish(Runs<F> in, W word) {
+    in.doublings = W{};
+    in.length = splat<F>(T(1));
+    return Geometric<T>::template finish<Output>(in, word, W{});
   }
 };
 

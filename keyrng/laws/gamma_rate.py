@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng.generators.stream import Stream
-from keyrng.laws.gamma import _accepted_y, _deviation, log_shrinkage, value_at
+from keyrng.laws.gamma import accepted_y, deviation_at, log_shrinkage, value_at
 from keyrng.laws.law import Kernels, Law
 from keyrng.laws.uniform import signed_float
 from keyrng.numerics.elementary import times_exp
@@ -34,7 +34,7 @@ def rate_at(n: jax.Array, odds: jax.Array, rest: jax.Array, y: jax.Array, wide: 
     # The rate's spread over the rate is 1 / sqrt(max(n, 1)), rounded up to this power of two.
     spread = -(exponent_of(jnp.maximum(n, 1)) >> 1)
     dither = ((wide[1] >> 20).astype(np.float32) - 2047.5) * power_of_two(spread - 19)
-    x = jnp.where(is_anchored, rest + odds * _deviation(n, y), rate) + rate * dither
+    x = jnp.where(is_anchored, rest + odds * deviation_at(n, y), rate) + rate * dither
 
     width = jnp.maximum(exponent_of(jnp.where(is_anchored, n * odds, x)) + spread - 13, -100)
     place = ((wide[1] & 0xFFFFF).astype(np.float32) + 0.5) * 2.0**-20
@@ -45,7 +45,7 @@ def rate_at(n: jax.Array, odds: jax.Array, rest: jax.Array, y: jax.Array, wide: 
 def _gamma_rate(
     stream: Stream, dtype: np.dtype, n: jax.Array, odds: jax.Array, rest: jax.Array
 ) -> jax.Array:
-    return rate_at(n, odds, rest, _accepted_y(stream, n), stream.wide_words())
+    return rate_at(n, odds, rest, accepted_y(stream, n), stream.wide_words())
 
 
 def _parameters(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:

@@ -36,7 +36,7 @@ import keyrng
 from tests.samplers import goldens
 from tests.samplers.contract import Trial, as_arrays, families, is_float, precision_for, widened
 from tests.samplers.fit import assert_fits
-from tests.support import BACKENDS, each_isa, jax_samplers, use_backend
+from tests.support import BACKENDS, IMPLS, each_isa, jax_samplers, use_backend
 
 FAMILY = {sampler: family for family, samplers in families().items() for sampler in samplers}
 # More than a vector of lanes, and not a whole number of them.
@@ -47,6 +47,10 @@ BASIC = {"bits", "uniform", "normal", "randint", "gamma", "poisson", "truncated_
 
 def unless_basic(sampler):
     return [] if sampler.name in BASIC else [pytest.mark.thorough]
+
+
+def unless_routine(sampler):
+    return [] if sampler.is_routine else [pytest.mark.thorough]
 
 
 def for_samplers(applies=lambda sampler: True, marks=unless_basic):
@@ -62,6 +66,12 @@ def on_backends(rows, jnp_marks=lambda sampler: []):
             if needs_jnp or not name.endswith("jnp"):
                 label = "-".join([name, FAMILY[sampler], str(sampler), *rest])
                 marks = jnp_marks(sampler) if name == "jnp" else marks
+                if not sampler.is_routine and (name, *rest) != (
+                    "native",
+                    sampler.dtypes[0],
+                    IMPLS[0],
+                ):
+                    marks = [*marks, pytest.mark.thorough]
                 yield pytest.param(sampler, *rest, name, id=label, marks=marks)
 
 
@@ -285,7 +295,7 @@ def test_limits_give_their_one_value_whether_known_or_traced(batch, backend):
         np.testing.assert_array_equal(draws, np.broadcast_to(value, draws.shape), str(change))
 
 
-@for_samplers(lambda sampler: sampler.differentiable, marks=lambda sampler: [])
+@for_samplers(lambda sampler: sampler.differentiable, marks=unless_routine)
 def test_gradients_are_unbiased_and_never_nan(batch):
     """The mean derivative of a bounded function of the draws is the derivative of its mean."""
     sampler, keys = batch.sampler, keyrng.split(batch.keys[0], 2**15)
@@ -333,9 +343,7 @@ def test_signature_is_that_of_jax_random(name):
         return [p.name for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
 
     assert positional(ours) == positional(theirs)
-    # These choose another layout of the stream, and keyrng has only one.
-    layout_options = {"num_streams", "order"} if name == "bits" else set()
-    for keyword in theirs.keys() - layout_options:
+    for keyword in theirs:
         assert ours[keyword].default == theirs[keyword].default, keyword
 
 

@@ -6,6 +6,24 @@
 
 namespace keyrng::KEYRNG_TARGET {
 
+namespace {
+
+template <class T>
+void run_geometric(const Job& job, const Tiling& tiling, int64_t first_tile, int64_t end_tile) {
+  const ParameterOperand& p = job.parameters[0];
+  const bool has_runs = p.rank > 0 || p.key_stride != 0 ||
+                        !(*static_cast<const T*>(p.data) >= Geometric<T>::kLeastWithoutRuns);
+  if (has_runs) StagedTiles<Geometric<T>>::run(job, tiling, first_tile, end_tile);
+  else StagedTiles<GeometricWithoutRuns<T>>::run(job, tiling, first_tile, end_tile);
+}
+
+template <class T>
+constexpr Kernel geometric_kernel() {
+  return {staged_signature<Geometric<T>>(), run_geometric<T>, Geometric<T>::kCost};
+}
+
+}  // namespace
+
 extern const Kernel closed_forms_kernels[] = {staged_kernel<quantiles::Laplace<float>>(),
                                               staged_kernel<quantiles::Laplace<double>>(),
                                               staged_kernel<quantiles::Logistic<float>>(),
@@ -20,8 +38,8 @@ extern const Kernel closed_forms_kernels[] = {staged_kernel<quantiles::Laplace<f
                                               staged_kernel<quantiles::LogNormal<double>>(),
                                               staged_kernel<Wald<float>>(),
                                               staged_kernel<Wald<double>>(),
-                                              staged_kernel<Geometric<float>>(),
-                                              staged_kernel<Geometric<double>>(),
+                                              geometric_kernel<float>(),
+                                              geometric_kernel<double>(),
                                               {}};
 
 }  // namespace keyrng::KEYRNG_TARGET
