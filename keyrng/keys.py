@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from keyrng import _philox_keys
 from keyrng._arguments import (
+    Numbers,
     Parameter,
     Shape,
     ShapeLike,
@@ -44,7 +45,7 @@ def _is_raw(words: Any) -> bool:
 
 def check_key(key: Any, *, batched: bool = False) -> None:
     """Raise unless this is a typed key or a raw one; one key, unless `batched`."""
-    if not isinstance(key, jax.Array | np.ndarray):
+    if not isinstance(key, Numbers):
         found = repr(key) if isinstance(key, int | float | None) else f"a {type(key).__name__}"
     elif (typed := is_typed(key)) or _is_raw(key):
         shape = key.shape if typed else key.shape[:-1]

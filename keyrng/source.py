@@ -30,10 +30,12 @@ _consume_p.def_abstract_eval(lambda key: key)
 register_batching(_consume_p, lambda keys, axes: (_consume_p.bind(*keys), axes[0]))
 register_lowering(_consume_p, lambda ctx, key: [key])
 
+_KEY_DTYPE_CLASS = type(jax.random.key_dtype(THREEFRY.name))
+
 
 def is_typed(key: Any) -> bool:
     """Whether this is a typed key array, not raw words."""
-    return jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    return type(key.dtype) is _KEY_DTYPE_CLASS
 
 
 def generator_of(key: Any) -> Generator | None:

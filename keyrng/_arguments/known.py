@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ import numpy as np
 from keyrng._jax_internals.types import is_traced
 
 Numbers = jax.Array | np.ndarray
+
+_FEW = 32
+"""Up to this many numbers, Python reduces a list faster than NumPy can start."""
 
 _checks_values = contextvars.ContextVar("keyrng_checks_values", default=True)
 
@@ -35,9 +39,13 @@ def is_on_host(value: object) -> bool:
     """False for a JAX array that is traced, on an accelerator, or shared with other processes."""
     if not isinstance(value, jax.Array):
         return True
-    if is_traced(value) or not value.is_fully_addressable:
-        return False
-    return next(iter(value.sharding.device_set)).platform == "cpu"
+    return not is_traced(value) and _is_cpu(value.sharding)
+
+
+@functools.lru_cache(maxsize=64)
+def _is_cpu(sharding: jax.sharding.Sharding) -> bool:
+    device: Any = next(iter(sharding.device_set))
+    return sharding.is_fully_addressable and device.platform == "cpu"
 
 
 def known_value(value: Numbers) -> np.ndarray | None:
@@ -56,12 +64,20 @@ def extremes(value: Numbers) -> tuple[Any, Any] | None:
     known = known_value(value)
     if known is None or not known.size:
         return None
-    if known.size == 1:
-        return known.item(), known.item()
+    if known.size <= _FEW:
+        numbers = known.ravel().tolist()
+        has_nan = any(map(math.isnan, numbers))
+        return (math.nan, math.nan) if has_nan else (min(numbers), max(numbers))
     if known.dtype.itemsize == 2:
         # NumPy reduces half precision one element at a time, and converts it much faster.
         known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
     return known.min().item(), known.max().item()
+
+
+def is_free_of_nan(values: jax.Array, size: Any) -> bool:
+    """Whether a draw of this size is small, known and without NaN. Otherwise, check its inputs."""
+    known = known_value(values) if type(size) is int and size <= _FEW else None
+    return known is not None and not any(map(math.isnan, known.ravel().tolist()))
 
 
 def require_within(least: float, most: float, rule: str, **parameter: Numbers) -> None:
@@ -109,7 +125,8 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _may_hold_array(value: object) -> bool:
-    if type(value) in (float, int, str):
+    if type(value) in (float, int, bool, str) or isinstance(value, np.dtype):
         return False
-    is_container = isinstance(value, tuple) or type(value).__hash__ is None
-    return is_container or hasattr(value, "__array__") or hasattr(value, "__jax_array__")
+    if type(value).__hash__ is None or isinstance(value, tuple):
+        return True
+    return hasattr(value, "__array__") or hasattr(value, "__jax_array__")

@@ -26,12 +26,24 @@ def static_size(shape: Shape) -> int | None:
 
 def as_shape(shape: ShapeLike, name: str = "shape") -> Shape:
     """A tuple of Python ints or symbolic dimensions. A lone integer means one axis."""
+    if type(shape) is tuple and _is_plain(shape):
+        return shape
     is_sequence = isinstance(shape, tuple | list | range) or getattr(shape, "ndim", 0) == 1
     sizes: Any = shape if is_sequence else (shape,)
     clean = tuple([_as_dimension(size, shape, name) for size in sizes])
     if math.prod([size for size in clean if type(size) is int and size]) >= _MAX_SIZE:
         raise ValueError(f"{name} {clean} is larger than any array can be; draw it in pieces")
     return clean
+
+
+def _is_plain(shape: tuple) -> bool:
+    """Whether this is a valid shape of positive Python ints, as most are."""
+    count = 1
+    for size in shape:
+        if type(size) is not int or size <= 0:
+            return False
+        count *= size
+    return count < _MAX_SIZE
 
 
 def _as_dimension(size: Any, shape: object, name: str) -> Any:
@@ -65,9 +77,13 @@ def as_axis(axis: Any, rank: int) -> int:
 def result_shape(shape: ShapeLike | None, **parameters: Numbers | jax.ShapeDtypeStruct) -> Shape:
     """`shape`, to which the parameters must broadcast; if it is None, their common shape."""
     wanted = None if shape is None else as_shape(shape)
-    shapes = {name: value.shape for name, value in parameters.items() if value.shape}
+    shapes = {name: found for name, value in parameters.items() if (found := value.shape)}
     if not shapes:
         return wanted or ()
+    # Usually each parameter's shape is the end of the result's, and that is quick to see.
+    longest = max(shapes.values(), key=len) if wanted is None else wanted
+    if all(found == longest[-len(found) :] for found in shapes.values()):
+        return longest
     described = " and ".join(f"{name} of shape {found}" for name, found in shapes.items())
     try:
         common = jnp.broadcast_shapes(wanted or (), *shapes.values())

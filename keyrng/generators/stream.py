@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ from keyrng.workarounds.fusion import computed_once, stack_by_selection
 from keyrng.workarounds.pallas import separate_words
 
 
-def unstack(words: jax.Array) -> Words:
+def unstack(words: Any) -> Words:
     """The words along the last axis, as separate arrays."""
     if in_pallas():
         return separate_words(words)

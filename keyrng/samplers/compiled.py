@@ -45,7 +45,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     def call(
         key: jax.Array, *arrays: Any, start: Any = None, out_sharding: Any = None, **static: Any
     ) -> Any:
-        if jax.config.jax_disable_jit:
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             # A draw stays one step, so `debug_nans` sees its result and not its masked branches.
             with jax.disable_jit(False):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
@@ -70,6 +70,11 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         return jitted(key, start, arrays, out_sharding, *options)
 
     return call
+
+
+def is_zero(value: Any) -> bool:
+    """Whether a parameter is Python's 0, which a body can know without being sent it."""
+    return type(value) in (int, float) and value == 0
 
 
 def _scalar_in_jax(value: Any) -> Any:
@@ -123,7 +128,8 @@ def sharding_of_gather(
 
 def start_at(offset: Any, shape: Shape) -> Any:
     """A sampler's `offset` as the start of a source, or None for the default."""
-    offset = as_counter(offset, "offset")
+    if type(offset) is not int:
+        offset = as_counter(offset, "offset")
     if isinstance(offset, int):
         if offset == 0:
             return None

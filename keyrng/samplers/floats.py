@@ -25,6 +25,7 @@ from keyrng._arguments import (
     as_shape,
     cached_for_numbers,
     extremes,
+    is_free_of_nan,
     require,
     require_choice,
     result_shape,
@@ -34,12 +35,13 @@ from keyrng._jax_internals.pallas import in_pallas
 from keyrng.laws.integers import BITS
 from keyrng.laws.normal import NORMAL, full_tailed_normal
 from keyrng.laws.uniform import UNIFORM, round_down
-from keyrng.samplers.compiled import OutSharding, compiled, start_at
+from keyrng.samplers.compiled import OutSharding, compiled, is_zero, start_at
 from keyrng.source import Source
 from keyrng.workarounds.rounding import widened_exactly, without_regrouping
 
 PRECISION_MODES = (None, "low", "high", "highest")
 """The values of JAX's `mode=` switches."""
+_ZERO = np.zeros((), np.float32)
 
 
 def uniform(
@@ -75,47 +77,54 @@ def uniform(
         [0.895, 0.957, -0.335]
     """
     dtype = as_float_dtype(dtype)
-    bounds: tuple[Numbers, ...]
-    if type(minval) in (int, float) and type(maxval) in (int, float) and (minval, maxval) == (0, 1):
-        shape, bounds = as_shape(shape), ()
-    else:
-        bounds = _checked_bounds(minval, maxval, dtype)
-        shape = result_shape(shape, minval=bounds[0], maxval=bounds[1])
+    # Each array sent costs an eager call a transfer, so the bounds travel in as few as they can.
+    if type(minval) in (int, float) and type(maxval) in (int, float):
+        shape, bounds = as_shape(shape), _number_bounds(minval, maxval, dtype)
+        start = start_at(offset, shape)
+        return _uniform(
+            key, *bounds, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+        )
+    low = None if is_zero(minval) else _as_bound(minval, "minval", dtype)
+    high = _as_bound(maxval, "maxval", dtype)
+    shape = result_shape(shape, minval=_ZERO if low is None else low, maxval=high)
     start = start_at(offset, shape)
-    return _uniform(key, *bounds, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+    values = _uniform(
+        key, low, high, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
+    )
+    # Bad bounds give NaN. A few values are quicker to look through than the bounds are to check.
+    if not is_free_of_nan(values, math.prod(shape)):
+        _check_bounds(_ZERO if low is None else low, high, dtype)
+    return values
 
 
 @cached_for_numbers
-def _checked_bounds(minval: Parameter, maxval: Parameter, dtype: np.dtype) -> tuple[Numbers, ...]:
-    low, low_ends = _checked_bound(minval, "minval", dtype)
-    high, high_ends = _checked_bound(maxval, "maxval", dtype)
-    if low_ends and high_ends and low_ends[1] > high_ends[0]:
-        result_shape(None, minval=low, maxval=high)
+def _number_bounds(minval: float, maxval: float, dtype: np.dtype) -> tuple[Numbers, ...]:
+    """Nothing for the unit interval, and otherwise both bounds in one array."""
+    if (minval, maxval) == (0, 1):
+        return ()
+    low, high = as_floats(minval, "minval", dtype), as_floats(maxval, "maxval", dtype)
+    _check_bounds(low, high, dtype)
+    return (np.array([low, high]),)
+
+
+def _as_bound(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
+    """A JAX array is converted in the body, which saves a dispatch."""
+    return as_real(value, name) if isinstance(value, jax.Array) else as_floats(value, name, dtype)
+
+
+def _check_bounds(low: Numbers, high: Numbers, dtype: np.dtype) -> None:
+    low_ends, high_ends, largest = extremes(low), extremes(high), float(jnp.finfo(dtype).max)
+    for name, ends in (("minval", low_ends), ("maxval", high_ends)):
+        for end in ends or ():
+            if not (abs(end) <= largest or np.isfinite(as_floats(end, name, dtype))):
+                raise ValueError(f"{name} must be finite in {dtype}; got {name}={end}")
+
+    def in_order(*bounds: np.ndarray) -> np.ndarray:
         work = working_dtype(dtype)
+        return _in_order(*(b.astype(dtype, copy=False).astype(work, copy=False) for b in bounds))
 
-        def in_order(*bounds: np.ndarray) -> np.ndarray:
-            return _in_order(
-                *(b.astype(dtype, copy=False).astype(work, copy=False) for b in bounds)
-            )
-
+    if low_ends and high_ends and low_ends[1] > high_ends[0]:
         require(in_order, "minval must not exceed maxval", minval=low, maxval=high)
-    return low, high
-
-
-def _checked_bound(value: Parameter, name: str, dtype: np.dtype) -> tuple[Numbers, Any]:
-    """The bound and its extremes. A JAX array is converted later, which saves a dispatch."""
-    bound = as_real(value, name)
-    ends = extremes(bound)
-    for end in ends or ():
-        is_clear = abs(end) <= _largest(dtype)
-        if not (is_clear or np.isfinite(as_floats(end, name, dtype))):
-            raise ValueError(f"{name} must be finite in {dtype}; got {name}={end}")
-    return bound if isinstance(bound, jax.Array) else as_floats(bound, name, dtype), ends
-
-
-@functools.cache
-def _largest(dtype: np.dtype) -> float:
-    return float(jnp.finfo(dtype).max)
 
 
 def _in_order(low: Any, high: Any) -> Any:
@@ -128,9 +137,12 @@ def _is_finite(x: jax.Array) -> jax.Array:
     return abs(x) < np.inf
 
 
-def _rounded_bound(bound: jax.Array, dtype: np.dtype, rank: int) -> jax.Array:
-    """The bound rounded to the dtype, and held in the working dtype."""
-    bound, work = bound.astype(dtype), working_dtype(dtype)
+def _rounded_bound(bound: Any, dtype: np.dtype, rank: int) -> jax.Array:
+    """The bound rounded to the dtype, and held in the working dtype. None stands for 0."""
+    work = working_dtype(dtype)
+    if bound is None:
+        return jnp.zeros((), work)
+    bound = jnp.asarray(bound).astype(dtype)
     if in_pallas():
         bound = bound.astype(work)
     elif dtype in SMALL_FLOATS:
@@ -141,13 +153,14 @@ def _rounded_bound(bound: jax.Array, dtype: np.dtype, rank: int) -> jax.Array:
 
 
 @compiled
-def _uniform(source: Source, *bounds: jax.Array, shape: Shape, dtype: np.dtype) -> jax.Array:
+def _uniform(source: Source, *bounds: Any, shape: Shape, dtype: np.dtype) -> jax.Array:
     work = working_dtype(dtype)
     if not bounds and dtype in SMALL_FLOATS:
         return round_down(source.draw(UNIFORM, shape, work), dtype)
     if not bounds:
         return source.draw(UNIFORM, shape, dtype)
-    low, high = (_rounded_bound(bound, dtype, len(shape)) for bound in bounds)
+    given = bounds if len(bounds) == 2 else bounds[0]
+    low, high = (_rounded_bound(bound, dtype, len(shape)) for bound in given)
     unit = source.draw(UNIFORM, shape, work)
     # Powers of two keep the width of [-3e38, 3e38) finite, and the steps of [0, 1e-35) normal.
     is_tiny = jnp.maximum(abs(low), abs(high)) < 2.0**-40

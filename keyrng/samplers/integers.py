@@ -28,7 +28,7 @@ from keyrng._arguments import (
 )
 from keyrng.laws.integers import BERNOULLI, BITS, RANDINT
 from keyrng.samplers.bits import bits as bits
-from keyrng.samplers.compiled import OutSharding, compiled, start_at
+from keyrng.samplers.compiled import OutSharding, compiled, is_zero, start_at
 from keyrng.source import Source
 
 _LIMITS = {dtype: (int(jnp.iinfo(dtype).min), int(jnp.iinfo(dtype).max)) for dtype in EVERY_INTEGER}
@@ -153,7 +153,7 @@ def randint(
     """
     dtype = as_dtype(dtype, EVERY_INTEGER, int)
     least, most = _LIMITS[dtype]
-    bounds: list[Numbers]
+    bounds: list[Numbers | None]
     if type(minval) is int and type(maxval) is int and least <= minval < maxval <= most + 1:
         shape, bounds = as_shape(shape), [np.array([minval, maxval - 1], _drawn_as(dtype))]
         unclipped = (False, False)
@@ -165,7 +165,7 @@ def randint(
         # `jit` could narrow a NumPy bound, so that is clipped here, and a JAX array in the body.
         unclipped = isinstance(low, jax.Array), isinstance(high, jax.Array)
         bounds = [
-            low if unclipped[0] else _clipped(low, 0, dtype),
+            low if unclipped[0] else None if is_zero(minval) else _clipped(low, 0, dtype),
             high if unclipped[1] else _clipped(high, 1, dtype),
         ]
     static = {"shape": shape, "dtype": dtype, "unclipped": unclipped}
@@ -219,10 +219,11 @@ def _clipped(bound: Any, less: int, dtype: np.dtype) -> Numbers:
 
 @compiled
 def _randint(
-    source: Source, *bounds: jax.Array, shape: Shape, dtype: np.dtype, unclipped: tuple[bool, bool]
+    source: Source, *bounds: Any, shape: Shape, dtype: np.dtype, unclipped: tuple[bool, bool]
 ) -> jax.Array:
-    # Two Python integers come as one array, since each argument costs an eager call a transfer.
+    # Each array costs an eager call a transfer, so two Python integers come as one, and 0 as None.
     low, high = bounds if len(bounds) == 2 else bounds[0]
+    low = jnp.zeros((), _drawn_as(dtype)) if low is None else low
     lowest = _clipped(low, 0, dtype) if unclipped[0] else low
     highest = _clipped(high, 1, dtype) if unclipped[1] else high
     return draw_integers(source, shape, lowest, highest).astype(dtype)
