@@ -31,11 +31,15 @@ def as_integer(value: Any, name: str, expected: str = "an integer") -> int | jax
 
 def as_counter(value: Any, name: str, expected: str = "an integer") -> int | jax.Array:
     """Like `as_integer`, but no JAX array is read back, and booleans count as 0 and 1."""
+    if type(value) is int:
+        return value
     if isinstance(value, jax.Array | np.generic | np.ndarray) and not value.shape:
         if value.dtype == np.bool_:
             value = value.astype(np.uint32)
         if jax.dtypes.issubdtype(value.dtype, np.integer):
             return value if isinstance(value, jax.Array) else int(value)
+    if jax.export.is_symbolic_dim(value):
+        return jnp.asarray(value)
     return as_integer(value, name, expected)
 
 

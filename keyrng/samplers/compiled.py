@@ -20,6 +20,7 @@ from keyrng.source import generator_of, open_key
 from keyrng.workarounds.pallas import jit_outside_pallas
 
 OutSharding = NamedSharding | PartitionSpec | None
+_WIDE = frozenset(map(np.dtype, ("float64", "int64", "uint64", "complex128")))
 
 
 def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,6 +49,10 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             # A draw stays one step, so `debug_nans` sees its result and not its masked branches.
             with jax.disable_jit(False):
+                return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
+        if static.get("dtype") in _WIDE and not jax.enable_x64.value:
+            # `jax_explicit_x64_dtypes` has let the dtype through, but `jit` would narrow operands.
+            with jax.enable_x64(True):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
         check_key(key)
         if not (out_sharding is None or isinstance(out_sharding, OutSharding)):

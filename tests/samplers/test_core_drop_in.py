@@ -76,6 +76,31 @@ def test_float8_draws_are_rounded_float32_draws(dtype):
     np.testing.assert_array_equal(normals, rounded)
 
 
+def test_explicit_64_bit_dtypes_where_jax_allows_them():
+    def draws():
+        return keyrng.uniform(KEY, 3, "float64", 0.1, 0.7), keyrng.randint(
+            KEY, 3, 0, 2**40, "int64"
+        )
+
+    with jax.enable_x64(True):
+        expected = draws()
+    before = jax.config.jax_explicit_x64_dtypes
+    jax.config.update("jax_explicit_x64_dtypes", "allow")
+    try:
+        jax.tree.map(assert_same, draws(), expected)
+        jax.tree.map(assert_same, jax.jit(draws)(), expected)
+    finally:
+        jax.config.update("jax_explicit_x64_dtypes", before)
+
+
+def test_shapes_and_data_as_programs_compute_them():
+    assert keyrng.normal(KEY, (n + 1 for n in range(2))).shape == (1, 2)
+    assert keyrng.normal(KEY, {"rows": 1, "columns": 2}.values()).shape == (1, 2)
+    fold = jax.jit(lambda x: keyrng.key_data(keyrng.fold_in(KEY, x.shape[0])))
+    exported = jax.export.export(fold)(jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f4"))
+    assert_same(exported.call(np.zeros(3, "f4")), keyrng.fold_in(KEY, 3))
+
+
 def test_small_dtypes_as_parameters():
     half = jnp.full(50, 0.5, jnp.float8_e4m3fn)
     assert_same(keyrng.bernoulli(KEY, half), keyrng.bernoulli(KEY, 0.5, (50,)))
