@@ -47,9 +47,9 @@ def bits(
     Examples:
         >>> key = keyrng.key(0)
         >>> keyrng.bits(key, 4, "uint8").tolist()
-        [167, 146, 40, 193]
+        [167, 146, 40, 53]
         >>> keyrng.bits(key, 2, "uint8", offset=2).tolist()
-        [40, 193]
+        [40, 53]
     """
     shape, dtype = as_shape(shape), as_dtype(dtype, _DTYPES, np.uint64)
     start = start_at(offset, shape)

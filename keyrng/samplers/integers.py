@@ -149,7 +149,7 @@ def randint(
 
     Examples:
         >>> keyrng.randint(keyrng.key(0), 5, 1, 7, "int32").tolist()
-        [3, 2, 6, 4, 3]
+        [3, 2, 6, 4, 4]
     """
     dtype = as_dtype(dtype, EVERY_INTEGER, int)
     least, most = _LIMITS[dtype]

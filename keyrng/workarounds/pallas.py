@@ -24,8 +24,8 @@ def jit_outside_pallas(function: Callable[..., Any], **options: Any) -> Callable
     jitted = jax.jit(function, **options)
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        return (function if in_pallas() else jitted)(*arguments)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return (function if in_pallas() else jitted)(*arguments, **keywords)
 
     return call
 
