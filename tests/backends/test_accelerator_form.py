@@ -11,7 +11,14 @@ from tests.samplers.contract import Trial, families, precision_for
 from tests.samplers.test_contract import assert_agree
 from tests.support import assert_close, host
 
-ELEMENTWISE = [s for family in families().values() for s in family if s.elementwise and not s.call]
+# These factorise matrices, and gather their diagonals.
+OF_MATRICES = ("multivariate_normal", "orthogonal")
+ELEMENTWISE = [
+    sampler
+    for family in families().values()
+    for sampler in family
+    if sampler.elementwise and not sampler.call and sampler.name not in OF_MATRICES
+]
 MAIN = ("normal", "gamma")
 
 

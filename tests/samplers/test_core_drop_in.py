@@ -83,12 +83,11 @@ def test_explicit_64_bit_dtypes_where_jax_allows_them():
         )
 
     with jax.enable_x64(True):
-        expected = draws()
+        expected = draws(), jax.jit(draws)()
     before = jax.config.jax_explicit_x64_dtypes
     jax.config.update("jax_explicit_x64_dtypes", "allow")
     try:
-        jax.tree.map(assert_same, draws(), expected)
-        jax.tree.map(assert_same, jax.jit(draws)(), expected)
+        jax.tree.map(assert_same, (draws(), jax.jit(draws)()), expected)
     finally:
         jax.config.update("jax_explicit_x64_dtypes", before)
 
@@ -243,6 +242,21 @@ def test_a_short_draw_has_the_bits_of_a_long_one(key):
     for each in keys:
         for short, long in zip(draws(each, 4), draws(each, 4096), strict=True):
             np.testing.assert_array_equal(short, host(long)[:4])
+
+
+def test_scaled_uniforms_round_alike_however_the_bounds_arrive():
+    def numbers(key, size):
+        return keyrng.uniform(key, size, minval=0.1, maxval=0.7)
+
+    def arrays(key, size):
+        return keyrng.uniform(key, size, minval=np.full(size, 0.1), maxval=np.full(size, 0.7))
+
+    forms = numbers, arrays, jax.jit(numbers, static_argnums=1)
+    for key in keyrng.split(KEY, 50):
+        long = host(numbers(key, 4096))
+        for draw in forms:
+            assert_same(draw(key, 4), long[:4])
+        assert_same(arrays(key, 4096), long)
 
 
 @pytest.mark.one_generator
