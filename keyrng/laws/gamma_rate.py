@@ -14,13 +14,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng.generators.stream import Stream
+from keyrng.generators.stream import Stream, stack, unstack
 from keyrng.laws.gamma import accepted_y, deviation_at, log_shrinkage, value_at
 from keyrng.laws.law import Kernels, Law
 from keyrng.laws.uniform import signed_float
 from keyrng.numerics.elementary import times_exp
 from keyrng.numerics.exponents import exponent_of, power_of_two
 from keyrng.numerics.wide import Wide
+from keyrng.workarounds.fusion import computed_once
 
 ANCHORED_FROM = 16
 CEILING = 2.0**65
@@ -45,7 +46,8 @@ def rate_at(n: jax.Array, odds: jax.Array, rest: jax.Array, y: jax.Array, wide: 
 def _gamma_rate(
     stream: Stream, dtype: np.dtype, n: jax.Array, odds: jax.Array, rest: jax.Array
 ) -> jax.Array:
-    return rate_at(n, odds, rest, accepted_y(stream, n), stream.wide_words())
+    high, low = unstack(computed_once(stack(stream.wide_words())))
+    return rate_at(n, odds, rest, accepted_y(stream, n), (high, low))
 
 
 def _parameters(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:

@@ -28,7 +28,7 @@ from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.samplers.domains import FINITE, ZERO_TO_INFINITY
 from keyrng.source import Source
 from keyrng.workarounds.rounding import divide_by_shared
-from keyrng.workarounds.row_sums import row_sums
+from keyrng.workarounds.row_sums import per_row, row_sums
 
 
 def vonmises(
@@ -143,7 +143,8 @@ def _vonmises_fisher(
     angle = source.draw(POLAR_ANGLE, (*batch, 1), mu.dtype, kappa, mu.dtype.type(d - 1))
     angle = jnp.where(jnp.isnan(kappa), np.nan, _follow_angle(d, kappa, angle))
     normal = source.part(0).draw(NORMAL, shape, mu.dtype)
-    return narrowed(jnp.cos(angle) * mu + jnp.sin(angle) * _across(mu, normal), dtype)
+    cosine, sine = per_row(jnp.cos(angle)), per_row(jnp.sin(angle))
+    return narrowed(cosine * mu + sine * _across(mu, normal), dtype)
 
 
 def _unit(vectors: jax.Array) -> jax.Array:
@@ -165,7 +166,7 @@ def _across(mu: jax.Array, normal: jax.Array) -> jax.Array:
     normal = jnp.where(is_first, 0, normal)
     sign = jnp.where(mu[..., :1] < 0, -1, jnp.ones_like(mu[..., :1]))
     mirror = jnp.where(is_first, mu + sign, mu)
-    along = row_sums(mu * normal) / (1 + sign * mu[..., :1])
+    along = per_row(row_sums(mu * normal) / (1 + sign * mu[..., :1]))
     return (normal - along * mirror) / jnp.sqrt(row_sums(normal * normal))
 
 

@@ -20,9 +20,9 @@ from keyrng._arguments import (
 )
 from keyrng.laws.octaves import LOG_SERIES, ZIPF
 from keyrng.numerics.float_pairs import as_pair, unrounded
-from keyrng.numerics.ranges import ROUNDING
+from keyrng.numerics.ranges import ROUNDING, at_least_tiny
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import CHANCE, at_least_tiny
+from keyrng.samplers.domains import CHANCE
 from keyrng.samplers.saturation import saturated
 from keyrng.source import Source
 from keyrng.workarounds.rounding import without_regrouping

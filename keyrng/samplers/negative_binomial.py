@@ -29,9 +29,9 @@ from keyrng.numerics.float_pairs import (
     fast_two_sum,
     unrounded,
 )
-from keyrng.numerics.ranges import ROUNDING
+from keyrng.numerics.ranges import ROUNDING, at_least_tiny
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import CHANCE, NON_NEGATIVE, at_least_tiny
+from keyrng.samplers.domains import CHANCE, NON_NEGATIVE
 from keyrng.source import Source
 from keyrng.workarounds.rounding import uncancelled, without_regrouping
 

@@ -18,8 +18,9 @@ from jax.typing import ArrayLike, DTypeLike
 from keyrng._arguments import Parameter, Shape, ShapeLike, as_float_dtype, narrowed, result_shape
 from keyrng.laws.normal import NORMAL
 from keyrng.numerics.bessel_ratio import remainder
+from keyrng.numerics.ranges import at_least_tiny
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import ABOVE_ZERO, NON_NEGATIVE, ZERO_TO_INFINITY, at_least_tiny
+from keyrng.samplers.domains import ABOVE_ZERO, NON_NEGATIVE, ZERO_TO_INFINITY
 from keyrng.samplers.gamma_draws import draw_gamma, draw_log_variance
 from keyrng.samplers.inversion import draw_exponential
 from keyrng.source import Source
