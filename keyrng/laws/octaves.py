@@ -132,14 +132,20 @@ def _draw(stream: Stream, dtype: np.dtype, hat: Hat) -> jax.Array:
     return _count_in(cell, stream.long_words() if dtype == np.uint64 else stream.wide_words()[0])
 
 
+def _zipf(stream: Stream, dtype: np.dtype, excess: jax.Array) -> jax.Array:
+    return _draw(stream, dtype, ZipfHat.of(excess))
+
+
+def _log_series(stream: Stream, dtype: np.dtype, rate: jax.Array) -> jax.Array:
+    return _draw(stream, dtype, LogSeriesHat.of(rate))
+
+
 _KERNELS = Kernels(
     ("uint32", "uint64"),
     lambda unit, dtype: [(1e-2 * 1e3**unit).astype(np.float32)],
     borderline=2e-5,
 )
-ZIPF = Law("zipf", lambda *draw: _draw(*draw[:2], ZipfHat.of(draw[2])), _KERNELS, tiny=0)
+ZIPF = Law("zipf", _zipf, _KERNELS, tiny=0)
 """Takes a - 1, which float32 holds well where it cannot hold a."""
-LOG_SERIES = Law(
-    "log_series", lambda *draw: _draw(*draw[:2], LogSeriesHat.of(draw[2])), _KERNELS, tiny=0
-)
+LOG_SERIES = Law("log_series", _log_series, _KERNELS, tiny=0)
 """Takes -log(p), for the same reason."""

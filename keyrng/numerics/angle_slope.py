@@ -50,5 +50,5 @@ def angle_slope(d: int, kappa: jax.Array, angle: jax.Array) -> jax.Array:
 
     places, weights = np.polynomial.legendre.leggauss(nodes)
     rule = np.stack([(places + 1) / 2, weights], -1).astype(angle.dtype)
-    total, _ = lax.scan(add_node, jnp.zeros_like(span), rule)
+    total, _ = lax.scan(add_node, jnp.zeros_like(span), jnp.asarray(rule))
     return jnp.where(angle < 0, -span, span) * math.tau * total

@@ -97,10 +97,8 @@ def _wishart(
     """Bartlett's decomposition (1933): a triangle of normals, with chi values on its diagonal."""
     *batch, n, _ = shape
     df = lax.broadcast_to_rank(df[..., None, None], len(shape))
-    row, column = (
-        lax.broadcasted_iota(df.dtype, (1,) * len(batch) + (n, n), len(batch) + i) for i in range(2)
-    )
-    half = (df - column[..., :1, :]) / 2
+    column = lax.broadcast_to_rank(lax.iota(df.dtype, n), len(shape))
+    row, half = column.mT, (df - column) / 2
     is_used = half > 0
     half = jnp.where(is_used, half, 1)
     # Through the logarithm, whose derivative stays finite where a gamma value underflows.

@@ -205,6 +205,12 @@ def test_wishart_takes_a_singular_scale_by_another_method():
     assert_fits(draws[:, 0, 0], Projection(None, stats.chi2(3)))
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("n", [0, 1])
+def test_wishart_takes_the_smallest_matrices(n):
+    assert keyrng.wishart(KEY, [3, 4], np.eye(n)).shape == (2, n, n)
+
+
 @pytest.mark.parametrize(
     "name, parameters, message",
     [
