@@ -29,7 +29,9 @@ struct Hypergeometric : Staged<float, int32_t, int32_t, int32_t> {
   static KEYRNG_INLINE Urn<F> prepare(I good, I bad, I sample) {
     const I wrapped_total = view<int32_t>(view<uint32_t>(good) + view<uint32_t>(bad));
     const auto valid = ((good | bad | sample) >= 0) & (wrapped_total >= sample);
-    good = valid ? good : I{}, bad = valid ? bad : I{}, sample = valid ? sample : I{};
+    good = valid ? good : I{};
+    bad = valid ? bad : I{};
+    sample = valid ? sample : I{};
     const I one = splat<I>(1), rest = good + bad - sample;
     const auto counts_bad = bad < good, counts_rest = rest < sample;
     const I rarer = counts_bad ? bad : good, fewer = counts_rest ? rest : sample;
