@@ -35,6 +35,7 @@ from keyrng.numerics.float_pairs import Pair, as_pair, unrounded
 from keyrng.numerics.ranges import ROUNDING, lifted, within_float32
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.samplers.conditional_binomials import STEPS, share_out
+from keyrng.samplers.domains import of_shape
 from keyrng.source import Source
 from keyrng.workarounds.rounding import without_regrouping
 
@@ -200,7 +201,7 @@ def _multinomial_shape(shape: ShapeLike | None, n: Numbers, p: Numbers) -> Shape
     categories = p.shape[-1:]
     if static_size(categories) is None:
         raise ValueError(f"the last axis of p must not be symbolic, got shape {p.shape}; pad it")
-    rows: dict[str, Any] = {"n": n, "p's rows": jax.ShapeDtypeStruct(p.shape[:-1], p.dtype)}
+    rows: dict[str, Any] = {"n": n, "p's rows": of_shape(p.shape[:-1])}
     least, batch = result_shape(None, **rows), None if shape is None else as_shape(shape)
     if batch and batch[-1:] == categories and _broadcasts_to(least, batch[:-1]):
         return batch

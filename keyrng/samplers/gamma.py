@@ -18,7 +18,6 @@ from keyrng._arguments import (
     as_real,
     as_shape,
     cached_for_numbers,
-    extremes,
     narrowed,
     require,
     require_choice,
@@ -32,7 +31,12 @@ from keyrng.numerics.elementary import times_exp
 from keyrng.numerics.gamma_slope import scale_of
 from keyrng.numerics.ranges import ROUNDING, is_positive, lifted, within_float32
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import ABOVE_ZERO, ZERO_TO_INFINITY
+from keyrng.samplers.domains import (
+    ABOVE_ZERO,
+    ZERO_TO_INFINITY,
+    lies_between,
+    of_shape,
+)
 from keyrng.samplers.gamma_draws import (
     draw_gamma,
     draw_log_gamma,
@@ -213,6 +217,8 @@ def beta(
 @cached_for_numbers
 def _checked_beta_shapes(a: Any, b: Any, dtype: np.dtype) -> tuple[Numbers, Numbers]:
     a, b = as_real(a, "a"), as_real(b, "b")
+    if lies_between(1e-25, 1e38, a) and lies_between(1e-25, 1e38, b):
+        return as_floats(a, "a", working_dtype(dtype)), as_floats(b, "b", working_dtype(dtype))
     result_shape(None, a=a, b=b)
     if _may_leave_float32(dtype, a, b):
         a, b = (np.asarray(within_float32(x, np.maximum(a, b, dtype=float))) for x in (a, b))
@@ -300,14 +306,13 @@ def checked_concentrations(
         alpha = within_float32(alpha, alpha.max(-1, keepdims=True))
     alpha = as_floats(alpha, "alpha", working_dtype(dtype))
     _check_concentrations(alpha)
-    vectors = jax.ShapeDtypeStruct(alpha.shape[:-1], alpha.dtype)
+    vectors = of_shape(alpha.shape[:-1])
     shape = result_shape(shape, **{"alpha's vectors": vectors})
     return alpha, as_shape((*shape, alpha.shape[-1]))
 
 
 def _check_concentrations(alpha: Numbers) -> None:
-    ends = extremes(alpha)
-    if ends is None or 0 < ends[0] <= ends[1] < np.inf:
+    if lies_between(0, np.inf, alpha):
         return
     require(
         lambda known: (known >= -ROUNDING * known.max(-1, keepdims=True)) & (known < np.inf),

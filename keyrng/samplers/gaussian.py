@@ -1,6 +1,7 @@
 """Samplers built from normal values. Narrower floats are computed in float32."""
 
 import math
+import weakref
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ from keyrng._arguments import (
     as_floats,
     as_real,
     as_shape,
+    cached_for_numbers,
     checks_values,
     extremes,
     is_on_host,
@@ -37,9 +39,19 @@ from keyrng.laws.quantiles import LOGNORMAL
 from keyrng.laws.wald import WALD, wald_slope
 from keyrng.numerics.covariance import covariance_root, is_symmetric
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import ANY_NUMBER, FINITE, ZERO_TO_INFINITY
+from keyrng.samplers.domains import (
+    ANY_NUMBER,
+    FINITE,
+    ZERO_TO_INFINITY,
+    lies_between,
+    of_shape,
+)
 from keyrng.samplers.inversion import draw_exponential, inverted
 from keyrng.source import Source
+
+# JAX arrays cannot change. So a covariance that has given draws needs no check again, which spares
+# later eager calls the wait for their result.
+_FACTORISED: weakref.WeakValueDictionary[tuple, jax.Array] = weakref.WeakValueDictionary()
 
 
 def _draw_complex_normal(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -164,12 +176,20 @@ def double_sided_maxwell(
         (5, 3)
     """
     dtype = as_float_dtype(dtype)
-    loc, scale = ANY_NUMBER.checked(loc, "loc", dtype), ANY_NUMBER.checked(scale, "scale", dtype)
+    loc, scale = _checked_loc_and_scale(loc, scale, working_dtype(dtype))
     shape = as_shape(shape) + result_shape(None, loc=loc, scale=scale)
-    if np.inf in map(abs, extremes(scale) or ()):
-        require(_has_finite, "loc and scale must not both be infinite", loc=loc, scale=scale)
     start = start_at(offset, shape)
     return _double_sided_maxwell(key, loc, scale, shape=shape, dtype=dtype, start=start)
+
+
+@cached_for_numbers
+def _checked_loc_and_scale(loc: Any, scale: Any, work: np.dtype) -> tuple[Numbers, Numbers]:
+    loc, scale = ANY_NUMBER.checked(loc, "loc", work), as_floats(scale, "scale", work)
+    if not lies_between(-np.inf, np.inf, scale):
+        ANY_NUMBER.checked(scale, "scale", work)
+        result_shape(None, loc=loc, scale=scale)
+        require(_has_finite, "loc and scale must not both be infinite", loc=loc, scale=scale)
+    return loc, scale
 
 
 def _has_finite(loc: Any, scale: Any) -> Any:
@@ -277,14 +297,17 @@ def multivariate_normal(
     if dtype is None and work == np.float64 and _promotes_to_float32(mean, cov):
         asked = np.dtype(np.float32)
     shape = _batch_shape(shape, mean, cov)
-    mean, cov = as_floats(mean, "mean", work), as_floats(cov, "cov", work)
+    mean, matrices = ANY_NUMBER.checked(mean, "mean", work), as_floats(cov, "cov", work)
     draws = _multivariate_normal(
-        key, mean, cov, shape=shape, dtype=asked, method=method, out_sharding=out_sharding
+        key, mean, matrices, shape=shape, dtype=asked, method=method, out_sharding=out_sharding
     )
-    # Only the factorisation itself can tell whether it succeeds, so the checks follow the draw.
-    if is_traced(draws) or any(map(math.isnan, extremes(draws) or ())):
-        require(ANY_NUMBER.contains, "mean must be a number", mean=mean)
-        check_covariance(cov, method)
+    # Only the factorisation itself can tell whether it succeeds, so this check follows the draw.
+    if (id(cov), method, work) not in _FACTORISED and not is_traced(cov):
+        ends = extremes(draws)
+        if is_traced(draws) or (ends and math.isnan(ends[0])):
+            check_covariance(matrices, method)
+        elif ends and isinstance(cov, jax.Array):
+            _FACTORISED[id(cov), method, work] = cov
     return draws
 
 
@@ -299,7 +322,7 @@ def _batch_shape(shape: ShapeLike | None, mean: Numbers, cov: Numbers) -> Shape:
             f"mean must have shape (..., n) and cov (..., n, n); got {mean.shape} and {cov.shape}"
         )
     shapes = {"a batch of means": mean.shape[:-1], "a batch of covariances": cov.shape[:-2]}
-    batches = {name: jax.ShapeDtypeStruct(s, mean.dtype) for name, s in shapes.items() if s}
+    batches = {name: of_shape(s) for name, s in shapes.items() if s}
     return result_shape(shape, **batches)
 
 

@@ -42,11 +42,18 @@ from keyrng.laws.uniform import SIGNED
 from keyrng.numerics.elementary import sin_pi
 from keyrng.numerics.triangle import is_triangle, triangular_quantile
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import CHANCE, ZERO_TO_INFINITY
+from keyrng.samplers.domains import (
+    CHANCE,
+    ZERO_TO_INFINITY,
+    is_known_rising,
+    lies_between,
+    of_shape,
+)
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 from keyrng.workarounds.sharding import sharded_like
 
+_INFINITY = np.array(np.inf, np.float32)
 _SIGNED_NUMBERS = (*(d for d in EVERY_INTEGER if jnp.iinfo(d).min < 0), *EVERY_FLOAT, *COMPLEX)
 
 
@@ -360,7 +367,7 @@ def weibull_min(
     dtype = as_float_dtype(dtype)
     scale = ZERO_TO_INFINITY.checked(scale, "scale", dtype)
     concentration = ZERO_TO_INFINITY.checked(concentration, "concentration", dtype)
-    draws = jax.ShapeDtypeStruct(as_shape(shape), dtype)
+    draws = of_shape(as_shape(shape))
     shape = result_shape(None, draws=draws, scale=scale, concentration=concentration)
     start = start_at(offset, shape)
     return inverted(key, scale, concentration, law=WEIBULL, shape=shape, dtype=dtype, start=start)
@@ -411,6 +418,10 @@ def _checked_corners(
 ) -> dict[str, Numbers]:
     given = {"left": left, "mode": mode, "right": right}
     corners = {name: as_floats(value, name, work) for name, value in given.items()}
+    if is_known_rising(*corners.values(), _INFINITY) and lies_between(
+        -np.inf, np.inf, corners["left"]
+    ):
+        return corners
     result_shape(None, **corners)
     require(is_triangle, "left, mode and right must be finite and in that order", **corners)
     return corners
