@@ -81,18 +81,23 @@ KEYRNG_INLINE F asymptotic(const T (&table)[kOrders][kOrders + 1], F inverse_a, 
   return sum;
 }
 
-// The derivative in a of `relative_log`, which is log(x / max(a, 1)) and not -inf.
+// The derivative in a of log(x / max(a, 1)), but for the lanes that need the continued fraction.
+template <class F>
+struct Partial {
+  F slope, gap;  // `gap` is what `high_slope` takes
+  MaskOf<F> is_high;
+};
+
 template <class F, class T = Real<F>>
-KEYRNG_INLINE F relative_log_slope(F a, F x, F relative_log) {
+KEYRNG_INLINE Partial<F> slope_unless_high(F a, F x, F relative_log) {
   const MaskOf<F> is_central = (a >= kAsymptoticShape) & (absolute(relative_log) < 1);
   const F inverse_a = 1 / a;
-  F slope = {};
+  F slope = {}, gap = {};
   if (any(!is_central)) {
-    const MaskOf<F> is_high = (x >= a + 2) & !is_central;
     const Series<F> low = series(a, x, a < 1 ? splat<F>(T(1)) : a, relative_log);
-    slope = low.slope * inverse_a;
-    if (any(is_high)) slope = is_high ? continued_fraction(a, x, low.gap + inverse_a) : slope;
-    slope -= a < 1 ? F{} : inverse_a;
+    slope = low.slope * inverse_a - (a < 1 ? F{} : inverse_a);
+    slope = slope > Format<T>::kLargest ? splat<F>(Format<T>::kLargest) : slope;
+    gap = low.gap + inverse_a;
   }
   if (any(is_central)) {
     F central;
@@ -100,47 +105,67 @@ KEYRNG_INLINE F relative_log_slope(F a, F x, F relative_log) {
     else central = asymptotic(kDoubleTable, inverse_a, relative_log);
     slope = is_central ? central : slope;
   }
-  return slope > Format<T>::kLargest ? splat<F>(Format<T>::kLargest) : slope;
+  const MaskOf<F> is_high = (x >= a + 2) & !is_central;
+  return {slope, gap, is_high};
 }
 
-// These laws read no stream. Their parameters are a shape and a draw of it.
-template <class T>
+template <class F>
+KEYRNG_INLINE F high_slope(F a, F x, F gap) {
+  return continued_fraction(a, x, gap) - (a < 1 ? F{} : 1 / a);
+}
+
+template <class F>
+struct Point {
+  F a, x, relative_log;
+  F ratio;  // x / max(a, 1)
+};
+
+// These laws read no stream. Their parameters are a shape and a draw of it. Each has `result`,
+// its value given the derivative of the relative logarithm.
+template <class Law, class T>
 struct Stages : Staged<T, T, T> {
   static constexpr int kCost = sizeof(T);
 
-  template <class F>
-  struct Point {
-    F a, scale, draw;
-  };
-
-  template <class F>
-  static KEYRNG_INLINE Point<F> prepare(F a, F draw) {
-    return {a, a < 1 ? splat<F>(T(1)) : a, draw};
+  template <class Output, class F>
+  static KEYRNG_INLINE F finish(const Point<F>& at) {
+    const Partial<F> partial = slope_unless_high(at.a, at.x, at.relative_log);
+    F slope = partial.slope;
+    if (any(partial.is_high)) slope = partial.is_high ? high_slope(at.a, at.x, partial.gap) : slope;
+    return Law::result(at, slope);
   }
 };
 
 template <class T>
-struct OfValue : Stages<T> {
+struct OfValue : Stages<OfValue<T>, T> {
   static constexpr const char* kName = "gamma_slope";
 
-  template <class Output, class F, template <class> class Point>
-  static KEYRNG_INLINE F finish(const Point<F>& at) {
-    const F x = at.draw, ratio = x / at.scale;
-    const F slope =
-        mul_add(x, relative_log_slope(at.a, x, logarithm(ratio)), at.a < 1 ? F{} : ratio);
-    return x == 0 ? F{} : at.a > Format<T>::kLargest ? splat<F>(T(1)) : slope;
+  template <class F>
+  static KEYRNG_INLINE Point<F> prepare(F a, F x) {
+    const F ratio = x / (a < 1 ? splat<F>(T(1)) : a);
+    return {a, x, logarithm(ratio), ratio};
+  }
+
+  template <class F>
+  static KEYRNG_INLINE F result(const Point<F>& at, F slope) {
+    const F of_value = mul_add(at.x, slope, at.a < 1 ? F{} : at.ratio);
+    return at.x == 0 ? F{} : at.a > Format<T>::kLargest ? splat<F>(T(1)) : of_value;
   }
 };
 
 template <class T>
-struct OfRelativeLog : Stages<T> {
+struct OfRelativeLog : Stages<OfRelativeLog<T>, T> {
   static constexpr const char* kName = "gamma_relative_log_slope";
 
-  template <class Output, class F, template <class> class Point>
-  static KEYRNG_INLINE F finish(const Point<F>& at) {
-    // A draw's relative logarithm is far too small to overflow `exponential`.
-    const F slope = relative_log_slope(at.a, at.scale * exponential(at.draw), at.draw);
-    return at.draw < -Format<T>::kLargest ? F{} : slope;
+  // A draw's relative logarithm is far too small to overflow `exponential`.
+  template <class F>
+  static KEYRNG_INLINE Point<F> prepare(F a, F relative_log) {
+    const F ratio = exponential(relative_log);
+    return {a, a < 1 ? ratio : a * ratio, relative_log, ratio};
+  }
+
+  template <class F>
+  static KEYRNG_INLINE F result(const Point<F>& at, F slope) {
+    return at.relative_log < -Format<T>::kLargest ? F{} : slope;
   }
 };
 
