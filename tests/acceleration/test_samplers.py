@@ -131,6 +131,14 @@ def test_weak_types_are_jaxs(key):
         assert jax.typeof(actual) == jax.typeof(expected)
 
 
+def test_keys_can_be_shuffled_and_chosen(key):
+    keys = jax.random.split(key, 3)
+    for name in "permutation", "choice":
+        expected = outcome(ORIGINALS[name], key, {"x" if name == "permutation" else "a": keys})
+        actual = outcome(lambda key, name=name: getattr(jax.random, name)(key, keys), key, {})
+        assert actual == expected and isinstance(actual, list)
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -157,6 +165,8 @@ def test_every_form_of_the_arguments_gives_the_same_values(key):
         assert_same(jax.random.exponential(key, shape), expected)
     assert_same(jax.random.exponential(shape=(4,), key=jax.random.key_data(key)), expected)
     with jax.disable_jit():
+        assert_same(jax.random.exponential(key, (4,)), expected)
+    with jax.ensure_compile_time_eval():
         assert_same(jax.random.exponential(key, (4,)), expected)
     philox = keyrng.key(7, "philox")
     assert_same(jax.random.exponential(philox, (4,)), keyrng.exponential(philox, 4))

@@ -1,7 +1,10 @@
 """`python -m keyrng run` is plain `python`, but for what stands behind jax.random."""
 
+import sys
+
 import pytest
 
+from keyrng.cli import main
 from tests.support import run_python
 
 SURROUNDINGS = """
@@ -32,7 +35,7 @@ def outcome(*arguments, **environment):
     return result.returncode, result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("as_module", [False, True])
+@pytest.mark.parametrize("as_module", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_a_program_sees_what_plain_python_shows_it(tmp_path, as_module):
     (tmp_path / "program.py").write_text(SURROUNDINGS)
     (tmp_path / "sitecustomize.py").write_text("print('the site of the user')")
@@ -60,6 +63,23 @@ def test_a_program_is_accelerated_and_may_still_configure_jax(tmp_path, options,
     assert result.stdout.split() == ["float64", "3", str(not options), "True"]
 
 
-def test_no_program():
-    status, _, errors = outcome("-m", "keyrng", "run")
-    assert status == 2 and "name a script" in errors
+@pytest.mark.thorough
+def test_child_processes_inherit_the_mode(tmp_path):
+    (tmp_path / "child.py").write_text(CONFIGURED.format(first=""))
+    parent = "import subprocess, sys; sys.exit(subprocess.call([sys.executable, sys.argv[1]]))"
+    (tmp_path / "parent.py").write_text(parent)
+    programs = (str(tmp_path / name) for name in ("parent.py", "child.py"))
+    assert run_python("-m", "keyrng", "run", *programs).stdout.split()[2] == "True"
+
+
+@pytest.mark.thorough
+def test_it_refuses_to_run_a_program_unaccelerated():
+    status, _, errors = outcome("-E", "-m", "keyrng", "run", "-m", "this")
+    assert status == 2 and "cannot work under python -E" in errors
+
+
+def test_no_program(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["keyrng", "run"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "name a script" in capsys.readouterr().err
