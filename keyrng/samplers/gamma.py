@@ -471,7 +471,8 @@ def _generalized_normal(
 ) -> jax.Array:
     p = ABOVE_ZERO.or_nan(p, shape)
     uniform, log_gamma = _draw_power_factors(source, p, shape)
-    return narrowed(times_exp(uniform, log_gamma / p), dtype)
+    # XLA would make a division into this product in long draws only, and so round them differently.
+    return narrowed(times_exp(uniform, log_gamma * (1 / p)), dtype)
 
 
 def ball(
