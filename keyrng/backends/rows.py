@@ -126,9 +126,18 @@ class _KernelCall:
 
     def _arrange(self, scores: jax.Array, first: jax.Array, *others: jax.Array) -> list[jax.Array]:
         cut_axes = [size for pair in zip(self.leading, self.pieces, strict=True) for size in pair]
-        first = jnp.broadcast_to(first, (*self.batch, first.shape[-1])).reshape(*cut_axes, -1)
-        first = first.transpose(self.cuts_first).reshape(*self.leading, -1)
-        return [jnp.broadcast_to(x, (*self.leading, x.shape[-1])) for x in (scores, first, *others)]
+        if self.request.operation.takes_many_draws:
+            first = jnp.broadcast_to(first, (*self.batch, first.shape[-1])).reshape(*cut_axes, -1)
+            first = first.transpose(self.cuts_first).reshape(*self.leading, -1)
+        else:
+            first = self._setting(first)
+        return [self._for_each_row(scores), first, *map(self._setting, others)]
+
+    def _for_each_row(self, operand: jax.Array) -> jax.Array:
+        return jnp.broadcast_to(operand, (*self.leading, operand.shape[-1]))
+
+    def _setting(self, operand: jax.Array) -> jax.Array:
+        return operand if operand.size == 1 and self.devices == 1 else self._for_each_row(operand)
 
     def _restore(self, result: jax.Array) -> jax.Array:
         result = result.reshape(*self.leading, *self.pieces, -1)

@@ -1,10 +1,13 @@
 """`categorical`'s temperature, top-k, top-p and min-p, as a scale and a floor for each row."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from keyrng._arguments import Shape, as_real, require_within, working_dtype
 from keyrng.backends.rows import on_rows
@@ -28,9 +31,6 @@ class Truncation(NamedTuple):
     top_k: Any
     top_p: Any
     min_p: Any
-
-
-_OFF = Truncation(temperature=1.0, top_k=0, top_p=1.0, min_p=0.0)
 
 
 def as_truncation(given: Truncation, rows: Shape, axis: int) -> Truncation | None:
@@ -65,7 +65,7 @@ def _as_setting(value: Any, name: str, rows: Shape, axis: int) -> Any:
     return setting
 
 
-def scale_and_floor(logits: jax.Array, given: Truncation | None) -> tuple[jax.Array, ...]:
+def scale_and_floor(logits: jax.Array, given: Truncation | None) -> tuple[Any, ...]:
     """For each row, 1 / temperature and the least logit that is kept; or nothing, for None.
 
     Invalid settings give a scale of 0. Nothing here makes a NaN or divides by 0, for `checkify`.
@@ -74,22 +74,41 @@ def scale_and_floor(logits: jax.Array, given: Truncation | None) -> tuple[jax.Ar
         return ()
     real = working_dtype(logits.dtype)
     limits = jnp.finfo(real)
-    filled = (off if value is None else value for value, off in zip(given, _OFF, strict=True))
-    temperature, top_k, top_p, min_p = (x[..., None] for x in jnp.broadcast_arrays(*filled))
-    temperature, top_p, min_p = (x.astype(real) for x in (temperature, top_p, min_p))
-    is_valid = (temperature >= 0) & (top_k >= 0)
-    for share in top_p, min_p:
-        is_valid &= (share >= 0) & (share <= _ALMOST_ONE)
 
-    temperature = jnp.minimum(temperature, 1 / limits.tiny)
-    scale = jnp.where(temperature > 0, 1 / jnp.maximum(temperature, limits.tiny), np.inf)
-    scale = jnp.where(is_valid, scale, 0)
-    if given.top_k is None and given.top_p is None and given.min_p is None:
-        return scale, jnp.full_like(scale, -np.inf)
+    def per_row(setting: Any, dtype: Any = real) -> Any:
+        return lax.broadcast_to_rank(setting.astype(dtype), logits.ndim - 1)[..., None]
 
+    # Only the settings that were given are traced, which keeps compilation short.
+    one: Any = np.ones((1,) * logits.ndim, real)
+    temperature, scale, top_k, dropped, gap = (
+        one,
+        one,
+        0 * one.astype(np.int32),
+        0 * one,
+        -np.inf * one,
+    )
+    conditions = []
+    if given.temperature is not None:
+        temperature = jnp.minimum(per_row(given.temperature), 1 / limits.tiny)
+        scale = jnp.where(temperature > 0, 1 / jnp.maximum(temperature, limits.tiny), np.inf)
+        conditions.append(temperature >= 0)
+    if given.top_k is not None:
+        most = min(jnp.iinfo(given.top_k.dtype).max, _MOST_ENTRIES)
+        least = -1 if jnp.issubdtype(given.top_k.dtype, np.signedinteger) else 0
+        top_k = per_row(jnp.clip(given.top_k, least, most), np.int32)
+        conditions.append(top_k >= 0)
     # Both shares give way by a few roundings, so that 0.5 + 0.3 reaches a top_p of 0.8.
-    dropped = jnp.where(top_p < 1, 1 - top_p * (1 - 2 * limits.eps), 0)
-    gap = jnp.log(jnp.clip(min_p, limits.tiny, 1)) * (1 + 4 * limits.eps) * temperature
-    gap = jnp.where(min_p > 0, gap, -np.inf)
-    top_k = jnp.minimum(top_k, min(jnp.iinfo(top_k.dtype).max, _MOST_ENTRIES)).astype(np.int32)
+    if given.top_p is not None:
+        top_p = per_row(given.top_p)
+        dropped = jnp.where(top_p < 1, 1 - top_p * (1 - 2 * limits.eps), 0)
+        conditions += [top_p >= 0, top_p <= _ALMOST_ONE]
+    if given.min_p is not None:
+        min_p = per_row(given.min_p)
+        gap = jnp.log(jnp.clip(min_p, limits.tiny, 1)) * (1 + 4 * limits.eps)
+        gap = jnp.where(min_p > 0, gap * temperature, -np.inf)
+        conditions += [min_p >= 0, min_p <= _ALMOST_ONE]
+
+    scale = jnp.where(functools.reduce(operator.and_, conditions), scale, 0)
+    if given.top_k is None and given.top_p is None and given.min_p is None:
+        return scale, gap
     return scale, on_rows(CUTOFF, logits, scale, top_k, dropped, gap, dtype=real)

@@ -73,7 +73,9 @@ bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBu
     if (operands.size() != types.size() || !result.describes(output, job.rows)) return false;
     for (size_t i = 0; i < types.size(); ++i) {
       const auto operand = operands.get<ffi::AnyBuffer>(i);
-      if (!operand || !types.begin()[i].describes(*operand, job.rows)) return false;
+      if (!operand) return false;
+      job.is_shared[i] = types.begin()[i].length == 1 && operand->element_count() == 1;
+      if (!types.begin()[i].describes(*operand, job.is_shared[i] ? 1 : job.rows)) return false;
       job.operands[i] = operand->untyped_data();
     }
     job.operation = operation;

@@ -194,13 +194,12 @@ T cutoff_of(const RowJob& job, const S* scores, Truncation<T> rule, T* kept, T* 
 
 template <class S, class T = RealFor<S>>
 void find(const RowJob& job, const S* scores) {
-  const auto reals = [&](int operand) { return static_cast<const T*>(job.operands[operand]); };
-  const auto* counts = static_cast<const int32_t*>(job.operands[1]);
   share(job, job.rows, job.rows * (job.length + 256), [&](int64_t first, int64_t end) {
     const Scratch<T> kept(job, job.length), scratch(job, job.length);
     if (!kept || !scratch) return;
     for (int64_t row = first; row < end; ++row) {
-      const Truncation<T> rule{reals(0)[row], counts[row], reals(2)[row], reals(3)[row]};
+      const Truncation<T> rule{*operand_of<T>(job, 0, row), *operand_of<int32_t>(job, 1, row),
+                               *operand_of<T>(job, 2, row), *operand_of<T>(job, 3, row)};
       static_cast<T*>(job.output)[row] =
           cutoff_of<S, T>(job, scores + row * job.length, rule, kept, scratch);
     }

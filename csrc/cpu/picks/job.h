@@ -1,7 +1,8 @@
 // What the handler and the kernels for rows of scores know of each other.
 //
 // Each kernel reads `rows` rows of `length` scores, and operands that have one row for each of
-// those. "Reals" are doubles beside float64 scores, and floats beside any other.
+// those. An operand with one value per row may instead have one for all. "Reals" are doubles
+// beside float64 scores, and floats beside any other.
 #pragma once
 
 #include <cstdint>
@@ -43,6 +44,7 @@ struct RowJob {
   const void* scores;
   int64_t rows, length;
   const void* operands[kMaxOperands];  // null where absent
+  bool is_shared[kMaxOperands];
   int64_t first_operand_length, output_length;
   void* output;
   Threads* threads;

@@ -136,8 +136,7 @@ void resample(const RowJob& job, const S* log_weights) {
     const Scratch<double> starts(job, pieces_of(job.length, kBlock) + 1);
     if (!starts) return;
     for (int64_t row = first; row < end; ++row) {
-      const auto* words =
-          static_cast<const uint32_t*>(job.operands[0]) + row * job.first_operand_length;
+      const auto* words = operand_of<uint32_t>(job, 0, row, job.first_operand_length);
       const auto run = [&](auto points_below) {
         resample_row(job, log_weights + row * job.length, points_below, starts,
                      static_cast<int32_t*>(job.output) + row * num);

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "cpu/host/huge_pages.h"
 #include "cpu/picks/job.h"
 #include "math/elementary.h"
 
@@ -45,6 +46,12 @@ void with_scores(const RowJob& job, Run run) {
   }
 }
 
+// Where a row's values start in an operand that has `length` of them.
+template <class T>
+const T* operand_of(const RowJob& job, int operand, int64_t row, int64_t length = 1) {
+  return static_cast<const T*>(job.operands[operand]) + (job.is_shared[operand] ? 0 : row * length);
+}
+
 // `Threads::share` for a lambda.
 template <class Run>
 void share(const RowJob& job, int64_t tasks, int64_t work, const Run& run) {
@@ -61,6 +68,7 @@ class Scratch {
   Scratch(const RowJob& job, int64_t count)
       : memory_(std::malloc(count * sizeof(T) + 2 * kAlignment)) {
     if (!memory_) job.threads->report_out_of_memory();
+    else ask_for_huge_pages(memory_, count * sizeof(T));
   }
   Scratch(const Scratch&) = delete;
   ~Scratch() { std::free(memory_); }

@@ -1,174 +1,13 @@
 // Weighted picks by a walk down a tree of sums. Twin of keyrng/rows/tree.py.
 //
-// Entry i of a level pairs with entry i + size / 2; if the size is odd, entry 0 is alone. The three
-// ways through a job that follow do the same arithmetic, so they give the same picks.
+// The three ways through a job that follow do the same arithmetic, so they give the same picks.
+#include "cpu/picks/share_table.h"
 #include "cpu/picks/weighing.h"
-#include "math/scramble.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
 namespace picks {
 namespace {
-
-constexpr int kMaxDepth = 31;
-
-// The levels of a tree. Level 0 holds the leaves, and level `depth` the total.
-struct Levels {
-  explicit Levels(int64_t leaves)
-      : last(leaves - 1), depth(last ? 64 - __builtin_clzll(last) : 0) {}
-
-  int64_t size(int level) const { return (last >> level) + 1; }
-  int64_t half(int level) const { return size(level) / 2; }
-  bool is_odd(int level) const { return size(level) % 2; }
-
-  int64_t last;
-  int depth;
-};
-
-// The partner's share of a pair, as a threshold for a random word. The lesser share is the one that
-// is rounded, so that both keep their precision. The largest word stands for certainty.
-template <class V>
-KEYRNG_INLINE auto share_of(V own, V partner) {
-  using T = Real<V>;
-  const V least = lesser(own, partner) / (own + partner) * T(0x1p32) + T(0.5);
-  const V words = lesser(least, splat<V>(T(0x1p31 - 0x1p7)));
-  return view<uint32_t>(convert<int32_t>(partner > own ? -greater(words, splat<V>(T(1))) : words));
-}
-
-// A draw's random word for each level: scramble(scramble(first + level * step) + second). The
-// multiplications that all levels share are done once.
-template <class U>
-struct LevelWords {
-  static KEYRNG_INLINE LevelWords of(U first, U second) {
-    return {first * kScrambleFirst, second * kScrambleFirst};
-  }
-
-  KEYRNG_INLINE auto takes_partner(uint32_t level, U share) const {
-    U word = first + level * 0xC2B2AE35u * kScrambleFirst;
-    word = (word ^ (word >> kScrambleShift)) * (kScrambleSecond * kScrambleFirst) + second;
-    word = (word ^ (word >> kScrambleShift)) * kScrambleSecond;
-    return lesser(word, splat<U>(0xFFFFFFFEu)) < share;
-  }
-
-  U first, second;
-};
-
-// Writes the next level's sums, and its shares if asked. Entry i of `width` rows lies at
-// [i * width, (i + 1) * width). `sums` may be `level_sums`.
-template <bool kWithShares, class T>
-void add_pairs(const T* level_sums, int64_t size, int64_t width, T* sums, uint32_t* shares) {
-  using V = Vector<T>;
-  const int64_t distance = size / 2 * width, count = size * width - distance;
-  const auto add = [&](int64_t i, V partner) __attribute__((always_inline)) {
-    const V own = load<V>(level_sums + i);
-    store(sums + i, own + partner);
-    if constexpr (kWithShares) store(shares + i, share_of(own, partner));
-  };
-  int64_t i = 0;
-  if (size % 2 && width == 1) {
-    V partner = load<V>(level_sums + distance);
-    partner[0] = 0;
-    add(0, partner);
-    i = kLanesIn<V>;
-  } else if (size % 2) {
-    for (; i < width; i += kLanesIn<V>) add(i, V{});
-  }
-  for (; i < count; i += kLanesIn<V>) add(i, load<V>(level_sums + i + distance));
-}
-
-KEYRNG_INLINE U32 gather_shares(const uint32_t* shares, U32 places) {
-#if defined(__AVX512F__)
-  // No place is negative. With a constant mask, GCC would make each gather wait for the last.
-  const __mmask16 all = _mm512_cmpge_epi32_mask(__m512i(places), __m512i{});
-  return U32(_mm512_mask_i32gather_epi32(__m512i{}, all, __m512i(places), shares, 4));
-#else
-  return gather(shares, places);
-#endif
-}
-
-// `gather_shares` from a table of so many vectors.
-template <int kVectors>
-KEYRNG_INLINE U32 look_up(const uint32_t* shares, U32 places) {
-  if constexpr (kVectors == 1) {
-    return gather_near(shares, places & (kLanes - 1));
-#if defined(__AVX512F__)
-  } else if constexpr (kVectors == 2) {
-    return U32(_mm512_permutex2var_epi32(load<__m512i>(shares), __m512i(places),
-                                         load<__m512i>(shares + kLanes)));
-#endif
-  } else {
-    constexpr uint32_t kHalf = kVectors / 2 * kLanes;
-    const U32 low = look_up<kVectors / 2>(shares, places),
-              high = look_up<kVectors / 2>(shares + kHalf, places);
-    return (places & kHalf) != 0 ? high : low;
-  }
-}
-
-// The shares of every pair in the trees of 2^width_bits interleaved rows.
-class ShareTable {
- public:
-  static constexpr int kDrawsAtOnce = 256;
-
-  static int64_t size_for(int64_t leaves, int width_bits) {
-    return ((leaves + kMaxDepth) << width_bits) + 8 * kLanes;
-  }
-
-  // Leaves the rows' totals at the start of `weights`.
-  template <class T>
-  ShareTable(Levels levels, int width_bits, T* weights, uint32_t* storage)
-      : levels_(levels), width_bits_(width_bits) {
-    for (int level = 0; level < levels.depth; ++level) {
-      add_pairs<true>(weights, levels.size(level), int64_t{1} << width_bits, weights, storage);
-      shares_[level] = storage;
-      storage += levels.size(level + 1) << width_bits;
-    }
-  }
-
-  // Makes up to kDrawsAtOnce draws. `places` holds each draw's row, up to a whole vector.
-  void walk(const uint32_t* words, int count, uint32_t* places, int32_t* output) const {
-    LevelWords<U32> level_words[kDrawsAtOnce / kLanes];
-    for (int i = 0; i < count; i += kLanes) {
-      const uint32_t* source = words + 2 * i;
-      alignas(64) uint32_t padded[2 * kLanes];
-      if (count - i < kLanes) {
-        memset(padded, 0, sizeof padded);
-        memcpy(padded, source, (count - i) * 2 * sizeof(uint32_t));
-        source = padded;
-      }
-      const Halves<U32> pair = load_halves(source);
-      level_words[i / kLanes] = LevelWords<U32>::of(pair.low, pair.high);
-    }
-    // One level at a time for all draws, so that their cache misses overlap.
-    for (int level = levels_.depth - 1; level >= 0; --level) {
-      const uint32_t* shares = shares_[level];
-      const uint32_t distance = levels_.half(level) << width_bits_;
-      const auto step = [&](auto share_at) __attribute__((always_inline)) {
-        for (unsigned vector = 0; vector * kLanes < unsigned(count); ++vector) {
-          const U32 place = load<U32>(places + vector * kLanes);
-          const I32 steps = level_words[vector].takes_partner(level, share_at(place));
-          store(places + vector * kLanes, steps ? place + distance : place);
-        }
-      };
-      // A level that fits in a few registers needs no gather.
-      const int64_t pairs = levels_.size(level + 1) << width_bits_;
-      if (pairs <= kLanes) step([=](U32 place) { return look_up<1>(shares, place); });
-      else if (kLanes > 4 && pairs <= 2 * kLanes)
-        step([=](U32 place) { return look_up<2>(shares, place); });
-      else if (kLanes > 8 && pairs <= 4 * kLanes)
-        step([=](U32 place) { return look_up<4>(shares, place); });
-      else if (kLanes > 8 && pairs <= 8 * kLanes)
-        step([=](U32 place) { return look_up<8>(shares, place); });
-      else step([=](U32 place) { return gather_shares(shares, place); });
-    }
-    for (int i = 0; i < count; i += kLanes) store(places + i, load<U32>(places + i) >> width_bits_);
-    memcpy(output, places, count * sizeof(int32_t));
-  }
-
- private:
-  const Levels levels_;
-  const int width_bits_;
-  const uint32_t* shares_[kMaxDepth];
-};
 
 template <class S, class Weighing>
 class Picker {
@@ -186,8 +25,6 @@ class Picker {
         draws_(job.output_length),
         levels_(job.length),
         words_(static_cast<const uint32_t*>(job.operands[0])),
-        scales_(static_cast<const T*>(job.operands[1])),
-        floors_(static_cast<const T*>(job.operands[2])),
         output_(static_cast<int32_t*>(job.output)) {}
 
   void run() const {
@@ -231,9 +68,7 @@ class Picker {
           }
           return found;
         };
-        const int64_t at = first + lesser(row, rows - 1), left = job_.rows - at;
-        const Weighing weigh(extreme, scales_ ? load_scores(scales_ + at, left) : splat<V>(T(1)),
-                             floors_ ? load_scores(floors_ + at, left) : splat<V>(-kInfinity<T>));
+        const Weighing weigh = weighing_from(extreme, first + lesser(row, rows - 1), rows - row);
         for (int64_t i = 0; i < length * width; i += width) {
           store(weights + row + i, weigh(load_scores(column + i)));
         }
@@ -277,14 +112,18 @@ class Picker {
   }
 
   void many_draws(int64_t first_row, int64_t end_row) const {
-    const Scratch<T> weights(job_, length_);
-    const Scratch<uint32_t> shares(job_, ShareTable::size_for(length_, 0));
-    if (!weights || !shares) return;
+    // One allocation, so that a large one gets huge pages. Quads replace the weights once those
+    // are summed.
+    const int64_t room = pieces_of(ShareTable::quad_words_for(length_), kLanes) * kLanes;
+    const Scratch<T> weights(job_, room + ShareTable::size_for(length_, 0) * 4 / sizeof(T) + 1);
+    if (!weights) return;
+    uint32_t* const shares = reinterpret_cast<uint32_t*>(weights + room);
     for (int64_t row = first_row; row < end_row; ++row) {
       const Weighing weigh = weighing_of(row);
       weigh_row(scores_ + row * length_, weigh, weights);
-      const ShareTable table(levels_, 0, +weights, shares);
+      ShareTable table(levels_, 0, +weights, shares);
       if (settle(row, weigh, splat<V>(weights[0]), 0)) continue;
+      if (draws_ >= length_ / 4) table.make_quads(job_, reinterpret_cast<uint32_t*>(+weights));
       constexpr int64_t kAtOnce = ShareTable::kDrawsAtOnce;
       const auto walk = [&](int64_t first, int64_t end) {
         for (int64_t draw = first * kAtOnce; draw < end * kAtOnce; draw += kAtOnce) {
@@ -339,8 +178,18 @@ class Picker {
     const auto extreme = [&](auto combine) {
       return extreme_of_row<decltype(combine)>(job_, scores_ + row * length_);
     };
-    return Weighing(extreme, splat<V>(scales_ ? scales_[row] : T(1)),
-                    splat<V>(floors_ ? floors_[row] : -kInfinity<T>));
+    return weighing_from(extreme, row, 1);
+  }
+
+  // With one row in each lane, from `first` on. The last of the `rows` fills any further lanes.
+  template <class Extreme>
+  KEYRNG_INLINE Weighing weighing_from(Extreme extreme, int64_t first, int64_t rows) const {
+    const auto setting = [&](int operand, T absent) __attribute__((always_inline)) {
+      if (!job_.operands[operand]) return splat<V>(absent);
+      const T* values = operand_of<T>(job_, operand, first);
+      return rows <= 1 || job_.is_shared[operand] ? splat<V>(*values) : load_scores(values, rows);
+    };
+    return Weighing(extreme, setting(1, 1), setting(2, -kInfinity<T>));
   }
 
   void weigh_row(const S* scores, const Weighing& weighing, T* weights) const {
@@ -408,7 +257,6 @@ class Picker {
   const int64_t length_, draws_;
   const Levels levels_;
   const uint32_t* const words_;
-  const T *const scales_, *const floors_;
   int32_t* const output_;
 };
 
