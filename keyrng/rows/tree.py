@@ -87,7 +87,7 @@ def _takes_partner(words: jax.Array, share: jax.Array, level: Any) -> jax.Array:
     return jnp.where(share < 0, is_below | is_positive, is_below & is_positive)
 
 
-def _step(words: jax.Array, node: jax.Array, share: jax.Array, level: Any, size: Any) -> jax.Array:
+def _step(words: jax.Array, node: Any, share: jax.Array, level: Any, size: Any) -> jax.Array:
     """From a pair's sum down to one of the pair, in a level of that size."""
     return jnp.where(_takes_partner(words, share, level), node + size // 2, node)
 
@@ -115,12 +115,14 @@ def _walk(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array,
         partner = _partner(partner, _positions(partner), size) if size % 2 else partner
         sums.append(own + partner)
         shares.append(_share(own, partner))
-    sizes, depth = [level.shape[-1] for level in sums], len(shares)
+    # The first step needs no gather. XLA would fold its constant indices into a huge array.
+    top_share = shares.pop()
+    node = _step(words, np.int32(0), top_share, len(shares), 2)
+    sizes, depth = [level.shape[-1] for level in sums[:-1]], len(shares)
 
     # The lowest levels are large, so with few draws only the shares that they reach are computed.
     is_busy = 8 * (static_size(words.shape) or 0) > (static_size(scores.shape) or 0)
     stored_from = 1 if is_busy and depth > 4 else 4
-    node = jnp.zeros_like(words[..., :1], np.int32)
     if depth > stored_from:
         # A loop over one table, since XLA would fuse each unrolled step into all later ones.
         table = jnp.concatenate(shares[stored_from:], axis=-1)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 from jax.sharding import AxisType, NamedSharding
 from scipy import special, stats
 
@@ -108,6 +109,101 @@ def test_traced_bad_weights_give_what_is_documented():
         pick = jax.jit(lambda p, r=replace: keyrng.choice(key, jnp.ones(2), p=p, replace=r))
         for p in [0, 0], [-1, 2], [np.nan, 1], [np.inf, 1]:
             assert np.isnan(pick(np.float32(p)))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, jnp.float32], ids=["float64", "float32"])
+def test_weights_too_small_for_float32_keep_their_turn(convert):
+    p = convert([1, 1e-50, 1e-300, 0] if convert is np.asarray else [1e30, 1e-20, 1e-44, 0])
+    assert keyrng.choice(keyrng.key(0), np.arange(5, 9), (3,), False, p).tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_subnormal_weights(backend, replace):
+    p = np.exp(np.float32([-200, -95, -94]))
+    pick = jax.jit(jax.vmap(lambda key, p: keyrng.choice(key, 3, (), replace, p), (0, None)))
+    assert_shares(pick(keyrng.split(keyrng.key(0), 10**4), p), np.array([0, 1, np.e]))
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_a_weight_that_is_negative_by_rounding_counts_as_zero(replace):
+    def pick(p):
+        return keyrng.choice(keyrng.key(0), 1001, (50,), replace, p)
+
+    p = np.float32([1e-3] * 1000 + [-1.2e-7])
+    for weights in p, p.astype(float):
+        assert_same(pick(weights), pick(p.clip(0)))
+    assert_same(jax.jit(pick)(p), pick(p.clip(0)))
+
+
+@pytest.mark.parametrize(
+    "forced", [[np.inf], [1e9], [1e300], jnp.float32([1e9]), jnp.float32([3e38])], ids=str
+)
+def test_a_forced_pick_leaves_the_others_their_shares(forced):
+    xp = jnp if isinstance(forced, jax.Array) else np
+    logits = xp.concatenate([xp.array([0.0, 1]), xp.array(forced), xp.array([2, -np.inf])])
+    draws = host(keyrng.categorical(keyrng.key(0), logits[None], -1, (3, 10**4), False))
+    assert (draws[0] == 2).all()
+    assert_shares(draws[1], np.exp([0, 1, -np.inf, 2, -np.inf]))
+    assert set(draws[2]) == {0, 1, 3}
+    assert (draws[2] != draws[1]).all()
+
+
+def test_equal_logits_far_below_the_largest_come_in_random_order():
+    logits = jnp.float32([[-1e9, 0, -1e9, -np.inf, -1e9]])
+    draw = jax.jit(lambda x: keyrng.categorical(keyrng.key(0), x, -1, (5, 10**4), False))
+    draws = host(draw(logits))
+    assert_shares(draws[1], np.array([1.0, 0, 1, 0, 1]))
+    assert (draws[4] == -1).all()
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e5m2])
+def test_float8_logits_and_weights(dtype):
+    key, scores = keyrng.key(0), jnp.float32([0.5, 0, 2, 1])
+    for draw in (
+        lambda x: keyrng.categorical(key, x, shape=(50,)),
+        lambda p: keyrng.choice(key, 4, (50,), p=p),
+    ):
+        assert_same(draw(scores.astype(dtype)), draw(scores))
+
+
+def test_debugging_tools_raise_no_false_alarm():
+    key, logits = keyrng.key(0), jnp.float32([0, -np.inf, 1, -np.inf])
+
+    def draw(x):
+        return (
+            keyrng.categorical(key, x),
+            keyrng.categorical(key, x, shape=(2,), replace=False),
+            keyrng.categorical(key, x, temperature=0, top_k=2, top_p=0.5, min_p=0),
+            keyrng.choice(key, x, p=jnp.exp(x)),
+            keyrng.resample(key, x),
+        )
+
+    error, expected = jax.jit(checkify.checkify(draw, checkify.float_checks))(logits)
+    assert error.get() is None
+    with jax.disable_jit(), jax.debug_nans(True):
+        jax.tree.map(assert_same, draw(logits), expected)
+
+
+def test_one_compilation_serves_a_growing_population(caplog):
+    def draw(n):
+        key = keyrng.key(0)
+        keyrng.choice(key, n, (3,)), keyrng.choice(key, n, (3,), False)
+        keyrng.permuted_index(key, [0, 1, 2], n)
+
+    draw(10), draw(100)
+    with jax.log_compiles():
+        for n in 11, 64, 65, 101, 10**9:
+            draw(n)
+        assert not caplog.records
+        keyrng.choice(keyrng.key(0), 10, (1, 3, 1, 1))
+        assert caplog.records
+
+
+def test_the_program_does_not_grow_with_the_batch(backend):
+    for length in 3, 19:
+        logits = jax.ShapeDtypeStruct((10**7, length), np.float32)
+        compiled = jax.jit(keyrng.categorical).lower(keyrng.key(0), logits).compile()
+        assert len(compiled.runtime_executable().serialize()) < 10**6
 
 
 def test_memory_follows_categories_plus_draws(key):

@@ -146,7 +146,7 @@ Candidates<T> collect(const S* scores, int64_t count, T floor, bool are_few, T* 
 template <class S, class T = RealFor<S>>
 int64_t group_maxima(const S* scores, int64_t length, int64_t k, T* maxima) {
   constexpr int kStep = kLanesFor<S>;
-  const int64_t span = length / (pieces_of(4 * k, kStep) * kStep) / 2 * 2 * kStep;
+  const int64_t span = length / (divide_up(4 * k, kStep) * kStep) / 2 * 2 * kStep;
   const LargerLogit larger;
   int64_t count = 0, first = 0;
   for (; first + span <= length; first += span, count += kStep) {

@@ -97,7 +97,7 @@ void place_block(const double* weights, int count, int32_t first, double unit, u
 template <class S, class PointsBelow>
 void resample_row(const RowJob& job, const S* log_weights, PointsBelow points_below, double* starts,
                   int32_t* ancestors) {
-  const int64_t num = job.output_length, blocks = pieces_of(job.length, kBlock);
+  const int64_t num = job.output_length, blocks = divide_up(job.length, kBlock);
   const double top = extreme_of_row<LargerLogit>(job, log_weights)[0];
   if (!(top > -kInfinity<double>)) {
     memset(ancestors, -1, num * sizeof(int32_t));
@@ -133,7 +133,7 @@ template <class S>
 void resample(const RowJob& job, const S* log_weights) {
   const int64_t num = job.output_length;
   share(job, job.rows, job.rows * (3 * job.length + num + 128), [&](int64_t first, int64_t end) {
-    const Scratch<double> starts(job, pieces_of(job.length, kBlock) + 1);
+    const Scratch<double> starts(job, divide_up(job.length, kBlock) + 1);
     if (!starts) return;
     for (int64_t row = first; row < end; ++row) {
       const auto* words = operand_of<uint32_t>(job, 0, row, job.first_operand_length);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "cpu/host/huge_pages.h"
+#include "cpu/kernel.h"
 #include "cpu/picks/job.h"
 #include "math/elementary.h"
 
@@ -32,8 +33,6 @@ template <class V>
 KEYRNG_INLINE V greater(V a, V b) {
   return a > b ? a : b;
 }
-
-constexpr int64_t pieces_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 // Calls `run` with the job's scores as a typed pointer.
 template <class Run>
@@ -179,16 +178,16 @@ VectorFor<S> extreme_of(const S* scores, int64_t count) {
 // `extreme_of` one of the job's rows, on several threads if it is long.
 template <class Combine, class S>
 VectorFor<S> extreme_of_row(const RowJob& job, const S* row) {
-  constexpr int64_t kPieces = 16;
+  constexpr int64_t kRanges = 16;
   if (job.length < 1 << 19) return extreme_of<Combine>(row, job.length);
-  RealFor<S> extremes[kPieces];
-  share(job, kPieces, job.length / 2, [&](int64_t first, int64_t end) {
-    for (int64_t piece = first; piece < end; ++piece) {
-      const int64_t from = job.length * piece / kPieces, to = job.length * (piece + 1) / kPieces;
-      extremes[piece] = extreme_of<Combine>(row + from, to - from)[0];
+  RealFor<S> extremes[kRanges];
+  share(job, kRanges, job.length / 2, [&](int64_t first, int64_t end) {
+    for (int64_t range = first; range < end; ++range) {
+      const int64_t from = job.length * range / kRanges, to = job.length * (range + 1) / kRanges;
+      extremes[range] = extreme_of<Combine>(row + from, to - from)[0];
     }
   });
-  return extreme_of<Combine>(extremes, kPieces);
+  return extreme_of<Combine>(extremes, kRanges);
 }
 
 KEYRNG_INLINE F64 exp_of_gap(F64 x) { return exponential(x); }

@@ -60,7 +60,7 @@ class ShareTable {
   void make_quads(const RowJob& job, uint32_t* storage) {
     for (int& level = levels_in_quads_; levels_.size(level + 2) > 4 * kLanes; level += 2) {
       const uint32_t *upper = shares_[level + 1], *lower = shares_[level];
-      const int64_t vectors = pieces_of(levels_.size(level + 2), kLanes);
+      const int64_t vectors = divide_up(levels_.size(level + 2), kLanes);
       const int64_t half = levels_.half(level + 1);
       share(job, vectors, levels_.size(level + 1), [=](int64_t first, int64_t end) {
         for (int64_t i = first * kLanes; i < end * kLanes; i += kLanes) {
@@ -114,7 +114,7 @@ class ShareTable {
       else step([=](U32 place) { return gather_shares(shares, place); });
     }
     for (int level = levels_in_quads_ - 2; level >= 0; level -= 2) {
-      step_through_quads(level, level_words, pieces_of(count, kLanes), places);
+      step_through_quads(level, level_words, divide_up(count, kLanes), places);
     }
     for (int i = 0; i < count; i += kLanes) store(places + i, load<U32>(places + i) >> width_bits_);
     memcpy(output, places, count * sizeof(int32_t));

@@ -34,7 +34,7 @@ class Picker {
       while (width_bits < 8 && length_ << width_bits <= 1024 && 1 << width_bits < job_.rows) {
         ++width_bits;
       }
-      share(job_, pieces_of(job_.rows, 1 << width_bits), work,
+      share(job_, divide_up(job_.rows, 1 << width_bits), work,
             [&](int64_t first, int64_t end) { short_rows(first, end, width_bits); });
     } else if (draws_ <= 2 + length_ / 256) {
       share(job_, job_.rows, work, [&](int64_t first, int64_t end) { few_draws(first, end); });
@@ -114,7 +114,7 @@ class Picker {
   void many_draws(int64_t first_row, int64_t end_row) const {
     // One allocation, so that a large one gets huge pages. Quads replace the weights once those
     // are summed.
-    const int64_t room = pieces_of(ShareTable::quad_words_for(length_), kLanes) * kLanes;
+    const int64_t room = divide_up(ShareTable::quad_words_for(length_), kLanes) * kLanes;
     const Scratch<T> weights(job_, room + ShareTable::size_for(length_, 0) * 4 / sizeof(T) + 1);
     if (!weights) return;
     uint32_t* const shares = reinterpret_cast<uint32_t*>(weights + room);
@@ -132,7 +132,7 @@ class Picker {
           table.walk(words_ + 2 * at, lesser(kAtOnce, draws_ - draw), places, output_ + at);
         }
       };
-      share(job_, pieces_of(draws_, kAtOnce), draws_ * work_per_draw(), walk);
+      share(job_, divide_up(draws_, kAtOnce), draws_ * work_per_draw(), walk);
     }
   }
 
@@ -144,7 +144,7 @@ class Picker {
     T* sums[kMaxDepth + 1];
     sums[lowest] = storage;
     for (int level = lowest; level < levels_.depth; ++level) {
-      sums[level + 1] = sums[level] + pieces_of(levels_.size(level), kStep) * kStep;
+      sums[level + 1] = sums[level] + divide_up(levels_.size(level), kStep) * kStep;
     }
 
     for (int64_t row = first_row; row < end_row; ++row) {
@@ -193,7 +193,7 @@ class Picker {
   }
 
   void weigh_row(const S* scores, const Weighing& weighing, T* weights) const {
-    share(job_, pieces_of(length_, kStep), length_ / 2, [&](int64_t first, int64_t end) {
+    share(job_, divide_up(length_, kStep), length_ / 2, [&](int64_t first, int64_t end) {
       const Weighing weigh = weighing;
       for (int64_t i = first * kStep, length = length_; i < end * kStep; i += kStep) {
         store(weights + i, weigh(load_scores(scores + i, length - i)));

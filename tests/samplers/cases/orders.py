@@ -1,4 +1,4 @@
-"""permutation, permuted_index, choice and categorical."""
+"""permutation, permuted_index, choice, categorical and resample."""
 
 import jax
 import numpy as np
@@ -23,6 +23,16 @@ def _per_key(sample):
         return jax.vmap(lambda key: sample(key, **parameters))(keyrng.split(key, shape))
 
     return call
+
+
+def _any_ancestor(method):
+    """Of five ancestors, one at a random place, which follows the weights."""
+
+    def sample(key, log_weights):
+        ancestors = keyrng.resample(key, log_weights, 5, method)
+        return ancestors[keyrng.randint(keyrng.fold_in(key, 1), (), 0, 5, "int32")]
+
+    return _per_key(sample)
 
 
 def _places(n):
@@ -89,5 +99,18 @@ SAMPLERS = [
         on_invalid=lambda logits: -1,
         borderline=1e-5,
         elementwise=False,
+    ),
+    *(
+        Sampler(
+            "resample",
+            variant=method,
+            distribution=lambda log_weights: _weighted(special.softmax(log_weights)),
+            cases=[Case("masked", {"log_weights": HOLED})],
+            call=_any_ancestor(method),
+            dtypes=INDICES[:1],
+            elementwise=False,
+            size=2**14,
+        )
+        for method in ("systematic", "stratified")
     ),
 ]
