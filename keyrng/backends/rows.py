@@ -17,16 +17,14 @@ from jax.typing import DTypeLike
 from keyrng._arguments import Shape, static_size
 from keyrng._jax_internals.batching import register_batching
 from keyrng._jax_internals.lowering import (
-    ir_attribute,
     is_export,
     lower_fun,
-    parse_attribute,
     partition_count,
     register_lowering,
 )
 from keyrng._jax_internals.types import array_type, plain_type, varying_axes
 from keyrng.backends.library import load_library
-from keyrng.backends.native_lowering import cuts_for
+from keyrng.backends.native_lowering import cuts_for, partitioning
 from keyrng.backends.primitive import lower_plainly
 from keyrng.backends.setting import current_backend
 from keyrng.rows.operation import RowOperation
@@ -115,7 +113,7 @@ class _KernelCall:
         width = math.prod(self.pieces) * self.request.width
         output = plain_type((*self.leading, width), self.request.dtype)
         values = lower_fun(self._arrange)(ctx.replace(avals_out=inputs), *operands)
-        attributes = self._partitioning([*inputs, output]) if self.devices > 1 else None
+        attributes = partitioning(self.leading, inputs, output) if self.devices > 1 else None
         result = jax.ffi.ffi_lowering(TARGET, extra_attributes=attributes)(
             ctx.replace(avals_in=inputs, avals_out=[output]),
             *values,
@@ -142,19 +140,6 @@ class _KernelCall:
     def _restore(self, result: jax.Array) -> jax.Array:
         result = result.reshape(*self.leading, *self.pieces, -1)
         return result.transpose(np.argsort(self.cuts_first).tolist()).reshape(*self.batch, -1)
-
-    def _partitioning(self, buffers: Sequence[Any]) -> dict[str, Any]:
-        rank = len(self.leading)
-        sizes = [*self.leading, *(buffer.shape[-1] for buffer in buffers)]
-        names = [chr(ord("i") + n) if n < 18 else f"z_{n - 17}" for n in range(len(sizes))]
-        *inputs, output = (f"[{', '.join([*names[:rank], own])}]" for own in names[rank:])
-        listed = ", ".join(f"{name}={size}" for name, size in zip(names, sizes, strict=True))
-        rule = f"({', '.join(inputs)})->({output}) {{{listed}}}"
-        rule += f" need_replication={{{', '.join(names[rank:])}}}"
-        return {
-            "mhlo.frontend_attributes": ir_attribute({"num_batch_dims": str(rank)}),
-            "sdy.sharding_rule": parse_attribute(f"#sdy.op_sharding_rule<{rule}, custom>"),
-        }
 
 
 def _uses_kernel(request: RowRequest, operands: Sequence[Any]) -> bool:
