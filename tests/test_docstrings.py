@@ -1,9 +1,10 @@
-"""The examples in docstrings run, and print what they show."""
+"""Docstrings describe each function in full, and their examples print what they show."""
 
 import doctest
 import importlib
 import inspect
 import pkgutil
+import re
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +29,15 @@ def public_objects():
 
 
 PUBLIC = dict(public_objects())
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if inspect.isfunction(PUBLIC[name])])
+def test_describes_arguments_and_result_with_an_example(name):
+    text, signature = inspect.getdoc(PUBLIC[name]), inspect.signature(PUBLIC[name])
+    described = re.findall(r"^    \**(\w+): ", text.partition("Args:")[2], re.MULTILINE)
+    assert set(signature.parameters) <= set(described)
+    assert "Returns:" in text or signature.return_annotation is None
+    assert ">>> " in text
 
 
 @pytest.mark.thorough

@@ -29,9 +29,7 @@ def uses_kernel(
     # XLA fuses jnp into its consumer, so a GPU takes a kernel unasked only once that is measured.
     if request.backend == "auto" and platform != "cpu":
         return False
-    # An accelerator's plugin compiles the host's work with its own copy of XLA, which has not been
-    # told of the CPU's handler.
-    if platform == "cpu" and "cpu" not in program_platforms:
+    if platform == "cpu" and not has_cpu_handlers(program_platforms):
         return False
 
     if platform not in REMEDIES:
@@ -56,6 +54,14 @@ def uses_kernel(
     if request.backend == "auto" and (size <= law.tiny or not _divides(request, batch, devices)):
         return False
     return size > 0 and (devices == 1 or len(request.shape) <= MAX_AXES)
+
+
+def has_cpu_handlers(program_platforms: Sequence[str]) -> bool:
+    """Whether the host's part of a program can call keyrng's CPU kernels.
+
+    An accelerator's plugin compiles that part with its own copy of XLA, which lacks their handlers.
+    """
+    return "cpu" in program_platforms
 
 
 def _divides(request: Request, batch: Shape, devices: int) -> bool:

@@ -20,9 +20,11 @@ from keyrng._jax_internals.lowering import (
     is_export,
     lower_fun,
     partition_count,
+    program_platforms,
     register_lowering,
 )
 from keyrng._jax_internals.types import array_type, plain_type, varying_axes
+from keyrng.backends.choice import has_cpu_handlers
 from keyrng.backends.library import load_library
 from keyrng.backends.native_lowering import cuts_for, partitioning
 from keyrng.backends.primitive import lower_plainly
@@ -158,7 +160,8 @@ def _lower(ctx: Any, *operands: Any, request: RowRequest, is_cpu: bool) -> Seque
         results = request.operation.define(*arrays, width=request.width)
         return jnp.broadcast_to(results, (*_batch_shape(arrays), request.width))
 
-    if is_cpu and not is_export(ctx) and _uses_kernel(request, ctx.avals_in):
+    can_call = is_cpu and has_cpu_handlers(program_platforms(ctx)) and not is_export(ctx)
+    if can_call and _uses_kernel(request, ctx.avals_in):
         rule: Any = _KernelCall(request, ctx.avals_in, partition_count(ctx)).lower
     else:
         rule = lower_fun(define, multiple_results=False)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng import keys
-from keyrng.samplers.integers import bits
+from keyrng.samplers.bits import bits
 
 CHUNK_WORDS = 2**18
 CHILDREN = 256

@@ -27,7 +27,7 @@ from keyrng._arguments import (
     working_dtype,
 )
 from keyrng.laws.integers import BERNOULLI, BITS, RANDINT
-from keyrng.samplers.bits import bits as bits
+from keyrng.samplers.bits import bits as bits  # Stored pickles look for it here.
 from keyrng.samplers.compiled import OutSharding, compiled, is_zero, start_at
 from keyrng.source import Source
 

@@ -149,8 +149,11 @@ def cauchy(
 
 @compiled
 def _cauchy(source: Source, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    signed = draw_signed(source, shape, dtype)
-    return narrowed(sin_pi(abs(signed) - 0.5) / sin_pi(signed), dtype)
+    return narrowed(_cauchy_quantile(draw_signed(source, shape, dtype)), dtype)
+
+
+def _cauchy_quantile(signed: jax.Array) -> jax.Array:
+    return sin_pi(abs(signed) - 0.5) / sin_pi(signed)
 
 
 def exponential(

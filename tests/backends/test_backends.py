@@ -28,7 +28,7 @@ def test_a_forced_backend_holds_at_any_size():
         assert calls_kernel(1)
         with keyrng.backend("jnp"):
             assert not calls_kernel(10**6)
-        with pytest.raises(RuntimeError, match='"native" has no library'):
+        with pytest.raises(RuntimeError, match='"native" has kernels only for cpu and cuda'):
             calls_kernel(1, "tpu")
 
 

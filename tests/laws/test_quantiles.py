@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyrng
-from keyrng.laws import exponential, truncated
+from keyrng.laws import exponential, quantiles, truncated
 from keyrng.laws.uniform import SIGNED
+from keyrng.numerics import triangle as triangle_numerics
 from keyrng.samplers import inversion
 from keyrng.source import open_key
 from tests.samplers.contract import precision_for
@@ -41,16 +42,16 @@ def triangle(u):
 
 
 def triangular_quantile(signed):
-    return inversion._triangular_quantile(signed, *jnp.array([0, 1, 4], signed.dtype))
+    return triangle_numerics.triangular_quantile(signed, *jnp.array([0, 1, 4], signed.dtype))
 
 
 QUANTILES = {
     "exponential": (exponential.exponential_quantile, lambda u: -mp.log(1 - u), 0),
     "gumbel": (exponential.gumbel_quantile, lambda u: -mp.log(-mp.log(u)), 1),
     "cauchy": (inversion._cauchy_quantile, lambda u: -mp.cot(mp.pi * u), 1e-30),
-    "logistic": (inversion._logistic_quantile, lambda u: mp.log(u / (1 - u)), 1),
+    "logistic": (quantiles.LOGISTIC.define.quantile, lambda u: mp.log(u / (1 - u)), 1),
     "laplace": (
-        inversion._mirrored_laplace_quantile,
+        quantiles.LAPLACE.define.quantile,
         lambda u: mp.sign(u - 0.5) * mp.log(1 - abs(2 * u - 1)),
         1e-30,
     ),

@@ -30,7 +30,7 @@ def custom_calls(key, backend, platform="cuda", function=dropout_masks):
     keys = jax.ShapeDtypeStruct((3,), key.dtype)
     with keyrng.backend(backend):
         text = jax.jit(function).trace(keys).lower(lowering_platforms=(platform,)).as_text()
-    return re.findall(r"custom_call @keyrng_draw.*", text)
+    return re.findall(r"custom_call @keyrng_.*", text)
 
 
 def test_native_emits_what_the_handler_binds(with_library, key, impl):
@@ -83,6 +83,13 @@ def test_a_gpu_programs_work_on_the_host_takes_jnp(with_library, backend):
     assert len(on_gpu) == (backend == "native")
     assert not custom_calls(keyrng.key(0), backend, function=on_host(dropout_masks))
     assert custom_calls(keyrng.key(0), backend, "cpu", on_host(dropout_masks))
+
+
+def test_a_gpu_programs_picks_on_the_host_take_jnp(with_library):
+    tokens = on_host(jax.vmap(lambda key: keyrng.categorical(key, keyrng.normal(key, (1000,)))))
+    assert not custom_calls(keyrng.key(0), "auto", function=tokens)
+    on_cpu = custom_calls(keyrng.key(0), "auto", "cpu", tokens)
+    assert any("@keyrng_pick" in call for call in on_cpu)
 
 
 def test_native_without_the_library_names_the_build_option(monkeypatch, key):
