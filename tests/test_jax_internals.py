@@ -19,6 +19,7 @@ def test_no_other_module_names_the_unstable_api():
     assert {path.parent.name for path in users} == {"_jax_internals"}
 
 
+@pytest.mark.thorough
 def test_a_name_that_is_gone_at_import_blames_the_versions():
     script = "import jax._src.interpreters.mlir as mlir; del mlir.lower_fun; import keyrng"
     assert f"ImportError: {BOTH_VERSIONS}" in run_python("-c", script, check=False).stderr

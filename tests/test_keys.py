@@ -43,6 +43,7 @@ def test_seeds_of_any_integer_type(impl, seed, x64):
     assert_same(jax.jit(lambda seed: keyrng.key(seed, impl))(seed), expected)
 
 
+@pytest.mark.thorough
 def test_fold_in_tells_all_data_apart(key):
     data = [0, 1, 49, np.int64(2**32 + 1), 2**32, 2**64 - 1, "", b"", "1", b"1", "1\0", "é", "e"]
     assert distinct([key, *(keyrng.fold_in(key, item) for item in data)])
@@ -88,6 +89,7 @@ def test_raw_keys_count_as_threefry(convert):
     assert_same(keyrng.split(raw), keyrng.split(typed))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["rbg", "philox4x32"])
 def test_keys_of_other_implementations(name):
     key = jax.random.key(1, impl=name)

@@ -78,6 +78,7 @@ def test_equinox_initialises_and_drops_out(key):
     assert_is_dropout([dropout(jnp.ones(10_000), key=key) for key in keyrng.split(key)])
 
 
+@pytest.mark.thorough
 def test_split_like_on_flax_state(nnx, key):
     def parameters(names):
         layers = nnx.Dict({name: nnx.Linear(64, 64, rngs=nnx.Rngs(0)) for name in names})
@@ -99,6 +100,7 @@ def assert_new_layers_change_no_key(key, model):
     assert len(set(after)) == 6
 
 
+@pytest.mark.thorough
 def test_numpyro_nuts_finds_a_known_posterior(key):
     def model():
         mean = numpyro.sample("mean", numpyro.distributions.Normal(0.0, 1.0))
@@ -132,6 +134,7 @@ for keys in pickled, ocp.StandardCheckpointer().restore(folder / "orbax"):
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:jax.sharding.SingleDeviceSharding is:DeprecationWarning")
 def test_orbax_and_pickle_restore_keys_in_a_new_process(tmp_path):
     import orbax.checkpoint as ocp  # Here, so that the filter covers the import.

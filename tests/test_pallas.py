@@ -100,6 +100,7 @@ def test_lowers_for_triton(draws, impl):
     assert "triton" in lower(call, "cuda")
 
 
+@pytest.mark.thorough
 @pytest.mark.one_generator
 def test_lowers_for_mosaic_gpu(impl):
     def kernel(seed_ref, out_ref):

@@ -92,6 +92,7 @@ def test_other_leaves_and_their_order_do_not_matter(key):
     assert_same(after["d"][0], before["d"][0])
 
 
+@pytest.mark.thorough
 def test_paths_that_look_alike_differ_from_each_other_and_from_fold_in(key):
     names = [1, "1", b"1", (1,), ((1,),), 1.5, 2**64 + 1, None, "None", "", (), "blk/1x", "['1']"]
     pairs = [("blk", "1x"), ("blk1", "x"), ("x", "blk1"), ("", ""), ("a", "b")]

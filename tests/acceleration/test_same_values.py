@@ -44,6 +44,7 @@ def test_every_sampler_is_listed():
     assert set(jax_samplers()) <= CALLS.keys()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "names",
     [CALLS.keys() - GAMMA_RELATIVES, pytest.param(GAMMA_RELATIVES, marks=pytest.mark.thorough)],
@@ -99,6 +100,7 @@ for enabled in True, False:
     assert run_python("-c", script).stdout.split() == ["True", "False", "True"]
 
 
+@pytest.mark.thorough
 def test_what_it_cannot_serve_is_left_to_jax():
     def compute():
         with jax.threefry_partitionable(False):

@@ -396,6 +396,7 @@ for enabled in True, False:
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("when", ["before", pytest.param("after", marks=pytest.mark.thorough)])
 def test_libraries_are_served_whenever_they_were_imported(when):
     run_python("-c", LIBRARIES, when)

@@ -55,6 +55,7 @@ def test_kernels_need_no_scratch_memory(key, draw):
     assert compiled.memory_analysis().temp_size_in_bytes < 2**20
 
 
+@pytest.mark.thorough
 def test_the_report_follows_the_environment():
     report = run_python("-m", "keyrng", KEYRNG_ISA="baseline", KEYRNG_BACKEND="jnp").stdout
     assert "native, baseline (KEYRNG_ISA=baseline)" in report
@@ -62,6 +63,7 @@ def test_the_report_follows_the_environment():
     assert jax.__version__ in report
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("variable", ["KEYRNG_ISA", "KEYRNG_BACKEND"])
 def test_a_bad_variable_is_named(variable):
     result = run_python("-c", "import keyrng", check=False, **{variable: "turbo"})

@@ -75,6 +75,7 @@ def test_the_comparison_finds_one_wrong_value(law, dtype, error):
     assert draws.mismatch().endswith(f"shape (1,) and offsets [{2**32 - 1}]")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("native", NATIVE)
 @pytest.mark.parametrize("name", ["bits8", "bits32", "bits64"])
 def test_short_draws_are_prefixes(key, name, native, x64):
@@ -122,6 +123,7 @@ def test_keys_match_jnp(key, native):
             jax.tree.map(assert_same, derive(key), expected)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("native", NATIVE)
 def test_array_parameters_match_jnp(key, native):
     rng = np.random.default_rng(0)
@@ -153,6 +155,7 @@ WITH_A_PARAMETER = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", WITH_A_PARAMETER)
 def test_wild_parameters_end_and_spare_their_neighbours(name, dtype):

@@ -56,6 +56,7 @@ def write_refused(path):
     subprocess.run(command, input=FROM_THE_FUTURE, text=True, check=True)
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="forges Linux libraries")
 @pytest.mark.parametrize(
     ("write", "cause"),
@@ -82,6 +83,7 @@ def test_the_stamp_follows_every_source(tmp_path):
     assert not is_current(stamp, sources)
 
 
+@pytest.mark.thorough
 def test_a_serialised_executable_loads_after_the_import(tmp_path):
     path = tmp_path / "executable"
     start = "import pickle, sys, jax, numpy, keyrng\n"

@@ -66,6 +66,7 @@ def test_picks_by_logits(rows, length, draws, dtype):
     assert_kernel_agrees(lambda x: keyrng.categorical(KEY, x, shape=(draws, rows)), logits)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("length", "draws", "dtype"),
     [
@@ -134,6 +135,7 @@ def test_resampling(shape, num, method, dtype):
     assert_kernel_agrees(lambda x: keyrng.resample(KEY, x, num, method), log_weights)
 
 
+@pytest.mark.thorough
 @settings(max_examples=12)
 @given(length=st.integers(1, 128) | st.integers(129, 3000), rows=st.integers(1, 40))
 def test_few_draws_are_the_start_of_many(length, rows):
@@ -187,6 +189,7 @@ def test_sharded_draws_and_categories(kind):
         assert_same(own_rows, np.stack(alone))
 
 
+@pytest.mark.thorough
 def test_an_export_needs_no_kernel():
     def draw(x):
         return keyrng.categorical(KEY, x, top_k=3, top_p=0.9), keyrng.resample(KEY, x)

@@ -107,6 +107,7 @@ def test_sharded_keys_under_vmap(key, kind, use):
         assert_sharded(jax.jit(jax.vmap(use)), [jax.device_put(keys, sharding)], expected, sharding)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "use",
     [
@@ -154,6 +155,7 @@ def test_a_shape_that_does_not_divide(key):
     assert_same(np.asarray(compiled(key))[:101], jax.random.bits(key, shape))
 
 
+@pytest.mark.thorough
 def test_two_processes():
     """The example checks its shards against draws of its own, and reads its compiled program."""
     lines = run_python("examples/two_processes.py").stdout.splitlines()

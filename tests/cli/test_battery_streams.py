@@ -124,6 +124,7 @@ def avalanche(function, impl):
 CHECKS = (bin_counts, runs, serial_correlation)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_streams_follow_the_documented_layout(impl, pattern):
     assert_same(real_stream(impl, pattern), Model(impl, FULL_ROUNDS[impl]).stream(pattern))
@@ -210,6 +211,7 @@ def test_a_failed_write_is_reported(stream_command, monkeypatch):
             stream_command("--words=1")
 
 
+@pytest.mark.thorough
 def test_the_command_ends_quietly_on_a_closed_pipe():
     command = [sys.executable, "-m", "keyrng", "stream"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -35,6 +35,7 @@ def outcome(*arguments, **environment):
     return result.returncode, result.stdout, result.stderr
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("as_module", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_a_program_sees_what_plain_python_shows_it(tmp_path, as_module):
     (tmp_path / "program.py").write_text(SURROUNDINGS)

@@ -10,6 +10,7 @@ from keyrng.compat import _float_mode
 from tests.support import run_python
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(
     (platform.libc_ver()[0], platform.machine()) != ("glibc", "x86_64"),
     reason="sets the mode through the layout of glibc's fenv_t on x86-64",

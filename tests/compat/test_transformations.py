@@ -81,6 +81,7 @@ def step(keys, parameters):
     return keys, drawn
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("x64", [False, True])
 def test_scan_inside_vmap_inside_jit_equals_eager_loops(x64):
     parameters = FIRSTS, SECONDS, np.int32([1, 2, 3])

@@ -22,6 +22,7 @@ def proposals(kappa):
     return 2 * jax.numpy.arctan(root * tangents), chances
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kappa", [*KAPPAS, 3e38])
 def test_float32_angles_have_the_true_distribution_function(kappa):
     drawn, chances = (np.asarray(x, np.float64) for x in proposals(np.float32(kappa)))
@@ -51,6 +52,7 @@ def true_slope(d, kappa, angle, low, high):
     return 2 * (gap_below * above - gap_above * below) / (below + above)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "d, dtype, tolerance",
     [(2, "float32", 1e-5), (2, "float64", 1e-11), (3, "float32", 1e-5), (500, "float32", 1e-3)],

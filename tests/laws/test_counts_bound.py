@@ -71,6 +71,7 @@ def true_law(values, *parameters):
     return chances / chances.sum()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "parameters",
     [

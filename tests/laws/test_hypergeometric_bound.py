@@ -32,6 +32,7 @@ def distance(urn, values, chances):
     return abs(chances[order] / chances.sum() - truth).sum() / 2
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "urn",
     [(20, 20, 20), (700, 500, 1100), (10**9, 31, 5 * 10**8), (10**9 + 7, 10**9 - 31, 10**9 - 333)],

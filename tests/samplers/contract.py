@@ -84,9 +84,6 @@ class Sampler:
     has_kernel: bool = True
     """If not, the backend only supplies draws that other samplers test, so jnp, which is slow to
     compile, is run with Philox in 32 and 64 bits only."""
-    is_routine: bool = True
-    """If not, only the fit of its first dtype, on the kernels and with ThreeFry, runs by default.
-    Its other tests are thorough ones."""
     size: int = 2**18
     """The number of draws that a distribution is tested on."""
 

@@ -82,6 +82,7 @@ def test_randint_has_no_range_bias(key, backend):
     assert share == pytest.approx(0.295, abs=0.002)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)])
 @given(data=st.data())
 def test_randint_scales_a_64_bit_fraction(dtype, backend, x64, data):

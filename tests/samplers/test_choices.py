@@ -90,6 +90,7 @@ def test_draws_without_replacement_follow_one_another(key, draw):
     assert_shares(draws @ [4, 1], np.array(chances))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("replace", [True, False])
 @pytest.mark.parametrize("p", [None, [1, 2, 3, 4, 5]])
 def test_choice_takes_entries_along_an_axis(replace, p):
@@ -124,6 +125,7 @@ def test_subnormal_weights(backend, replace):
     assert_shares(pick(keyrng.split(keyrng.key(0), 10**4), p), np.array([0, 1, np.e]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("replace", [True, False])
 def test_a_weight_that_is_negative_by_rounding_counts_as_zero(replace):
     def pick(p):
@@ -166,6 +168,7 @@ def test_float8_logits_and_weights(dtype):
         assert_same(draw(scores.astype(dtype)), draw(scores))
 
 
+@pytest.mark.thorough
 def test_debugging_tools_raise_no_false_alarm():
     key, logits = keyrng.key(0), jnp.float32([0, -np.inf, 1, -np.inf])
 
@@ -184,6 +187,7 @@ def test_debugging_tools_raise_no_false_alarm():
         jax.tree.map(assert_same, draw(logits), expected)
 
 
+@pytest.mark.thorough
 def test_one_compilation_serves_a_growing_population(caplog):
     def draw(n):
         key = keyrng.key(0)
@@ -199,6 +203,7 @@ def test_one_compilation_serves_a_growing_population(caplog):
         assert caplog.records
 
 
+@pytest.mark.thorough
 def test_the_program_does_not_grow_with_the_batch(backend):
     for length in 3, 19:
         logits = jax.ShapeDtypeStruct((10**7, length), np.float32)

@@ -32,6 +32,7 @@ def test_truncated_normal_keeps_to_intervals_at_the_limits_of_float32(backend):
     assert 0.5 < draws[:, 4].std() < 1.5
 
 
+@pytest.mark.thorough
 def test_truncated_normal_has_second_derivatives():
     def draw(lower):
         return keyrng.truncated_normal(KEY, lower, np.inf, (4,))

@@ -49,28 +49,25 @@ def unless_basic(sampler):
     return [] if sampler.name in BASIC else [pytest.mark.thorough]
 
 
-def unless_routine(sampler):
-    return [] if sampler.is_routine else [pytest.mark.thorough]
-
-
-def for_samplers(applies=lambda sampler: True, marks=unless_basic):
-    chosen = [pytest.param(s, id=f"{FAMILY[s]}-{s}", marks=marks(s)) for s in FAMILY if applies(s)]
+def for_samplers(applies=lambda sampler: True):
+    chosen = [
+        pytest.param(s, id=f"{FAMILY[s]}-{s}", marks=unless_basic(s)) for s in FAMILY if applies(s)
+    ]
     return pytest.mark.parametrize("sampler", chosen)
 
 
-def on_backends(rows, jnp_marks=lambda sampler: []):
-    """Each row (needs_jnp, sampler, *rest) once for each value of the `backend` fixture."""
+def on_backends(rows):
+    """Each row (needs_jnp, sampler, *rest) once for each value of the `backend` fixture.
+
+    By default only the kernels run: for the basic samplers, and for the others' first setting.
+    """
     for needs_jnp, sampler, *rest in rows:
+        is_routine = sampler.name in BASIC or rest == [sampler.dtypes[0], IMPLS[0]]
         for backend in BACKENDS:
             (name,), marks = ([backend], ()) if isinstance(backend, str) else backend[:2]
             if needs_jnp or not name.endswith("jnp"):
                 label = "-".join([name, FAMILY[sampler], str(sampler), *rest])
-                marks = jnp_marks(sampler) if name == "jnp" else marks
-                if not sampler.is_routine and (name, *rest) != (
-                    "native",
-                    sampler.dtypes[0],
-                    IMPLS[0],
-                ):
+                if not (is_routine and name == "native"):
                     marks = [*marks, pytest.mark.thorough]
                 yield pytest.param(sampler, *rest, name, id=label, marks=marks)
 
@@ -78,7 +75,7 @@ def on_backends(rows, jnp_marks=lambda sampler: []):
 def for_samplers_and_backends(applies=lambda sampler: True):
     rows = [(sampler.has_kernel, sampler) for sampler in FAMILY if applies(sampler)]
     return pytest.mark.parametrize(
-        "sampler, backend", list(on_backends(rows, unless_basic)), indirect=["backend"]
+        "sampler, backend", list(on_backends(rows)), indirect=["backend"]
     )
 
 
@@ -248,6 +245,7 @@ def test_scan_with_constant_parameters_equals_a_loop(batch):
             assert_agree(batch.first, row, batch.alone(key, parameters))
 
 
+@pytest.mark.thorough
 @for_samplers()
 def test_export_needs_no_kernel_and_takes_symbolic_shapes(batch):
     def draw(words, parameters, like):
@@ -295,7 +293,7 @@ def test_limits_give_their_one_value_whether_known_or_traced(batch, backend):
         np.testing.assert_array_equal(draws, np.broadcast_to(value, draws.shape), str(change))
 
 
-@for_samplers(lambda sampler: sampler.differentiable, marks=unless_routine)
+@for_samplers(lambda sampler: sampler.differentiable)
 def test_gradients_are_unbiased_and_never_nan(batch):
     """The mean derivative of a bounded function of the draws is the derivative of its mean."""
     sampler, keys = batch.sampler, keyrng.split(batch.keys[0], 2**15)

@@ -117,6 +117,7 @@ def test_small_integers_cover_their_range(dtype):
         assert set(values.astype(int)) == set(range(limits.min, limits.max + 1))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("low", "high", "dtype"),
     [
@@ -144,6 +145,7 @@ def test_randint_gives_the_values_that_jax_gives(low, high, dtype):
 BOUNDS = st.floats(width=32, allow_nan=False) | st.integers(-300, 300).map(float)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "int32"])
 @given(low=BOUNDS, high=BOUNDS)
 def test_float_bounds_are_truncated_and_clipped(dtype, low, high):
@@ -225,6 +227,7 @@ def test_full_tails_hold_their_share():
     assert ((counts > 10) & (counts < 48)).all()
 
 
+@pytest.mark.thorough
 @pytest.mark.one_generator
 def test_a_short_draw_has_the_bits_of_a_long_one(key):
     """Under "auto" the short one runs on jnp, and the long one on a kernel."""
@@ -318,6 +321,7 @@ def everything(key, low, high, p, step):
     ]
 
 
+@pytest.mark.thorough
 def test_debugging_tools_raise_no_false_alarm():
     arguments = KEY, jnp.full(4, -9), jnp.full(4, 1e30), jnp.full(4, 1.5), jnp.int32(3)
     expected = everything(*arguments)

@@ -240,6 +240,7 @@ def test_an_invalid_multinomial_row_spoils_no_other():
     assert_same(draws[0], draw(KEY, np.full_like(n, 9), np.ones_like(p))[0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sharded", range(3), ids=["keys", "n", "p"])
 def test_multinomial_takes_any_one_argument_sharded(sharded):
     mesh = jax.make_mesh((4,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu")[:4])

@@ -32,6 +32,7 @@ def assert_covariance(draws, cov, noise=0.0):
     assert (abs(np.cov(np.float64(draws).T) - cov) <= allowed).all()
 
 
+@pytest.mark.thorough
 @SPECTRAL
 def test_a_singular_covariance_is_taken_and_an_indefinite_one_is_not(method):
     def sample(cov):
@@ -50,6 +51,7 @@ def test_a_singular_covariance_is_taken_and_an_indefinite_one_is_not(method):
     assert np.isnan(jax.jit(sample)(np.float32(INDEFINITE))).all()
 
 
+@pytest.mark.thorough
 def test_cholesky_is_checked_in_the_precision_of_the_draw():
     """This kernel is positive definite in float64, and float32 cannot factorise it."""
     x = np.linspace(0, 1, 200)
@@ -61,6 +63,7 @@ def test_cholesky_is_checked_in_the_precision_of_the_draw():
     assert_covariance(draw(cov, "eigh"), cov)
 
 
+@pytest.mark.thorough
 @SPECTRAL
 def test_coordinates_on_very_different_scales_keep_their_own_accuracy(method):
     correlations = 0.6 ** abs(np.arange(4)[:, None] - np.arange(4))

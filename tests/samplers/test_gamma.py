@@ -183,6 +183,7 @@ def test_second_derivatives_are_unbiased():
     np.testing.assert_allclose(curvature.mean(0), special.polygamma(2, shapes), rtol=0.02)
 
 
+@pytest.mark.thorough
 def test_second_derivatives_of_values_match_differences():
     def slope(a):
         return jax.grad(lambda a: keyrng.gamma(KEY, a, (8,)).sum())(a)

@@ -57,6 +57,7 @@ def test_the_negative_binomial_rate_is_a_gamma_value_to_within_the_bound(n, p):
     assert abs(drawn - density(exact)).sum() / 2 < 1.5e-5
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name, parameters, law",
     [

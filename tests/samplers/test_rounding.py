@@ -182,6 +182,7 @@ def test_offset_continues_a_longer_array(key, dtype):
     assert_same(rest, keyrng.stochastic_round(key, x, dtype)[2:])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn"])
 def test_gradients_pass_straight_through(dtype):
     x, weights = np.float32([0.3, -1e-30, 1e30, 2]), np.float32([1, -2, 0.5, 3])

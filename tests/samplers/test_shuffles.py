@@ -53,6 +53,7 @@ def test_all_orders_are_equally_likely(key, n):
     assert_even(counts)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("n", [8, 17, 64, 65, 128, 129, 256, 257])
 def test_parity_and_pairs_are_even(n):
     drawn = orders(keyrng.key(n), n, 2**25 // n + 5 * n * n)
@@ -76,6 +77,7 @@ def traced_entries(key, index, n):
     return keyrng.permuted_index(key, index, n)
 
 
+@pytest.mark.thorough
 @given(n=st.integers(1, 200) | st.integers(1, 3000))
 def test_a_traced_size_gives_a_bijection(key, backend, n):
     entries = host(traced_entries(key, np.arange(-1, 3001), n))
@@ -83,6 +85,7 @@ def test_a_traced_size_gives_a_bijection(key, backend, n):
     assert set(entries[n + 1 :]) == {entries[0]} == {-1}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("n", [5, 1000])
 def test_permuted_index_picks_from_permutation(key, n, backend):
     order, index = host(keyrng.permutation(key, n)), np.array([[4, 0], [n - 1, 2]])
@@ -94,6 +97,7 @@ def test_permuted_index_picks_from_permutation(key, n, backend):
         assert_same(traced_entries(key, index, n), order[index].astype(np.int64))
 
 
+@pytest.mark.thorough
 def test_keys_and_sizes_under_vmap(key, backend):
     keys, sizes = keyrng.split(key, 3), np.int32([7, 100, 10**9])
     expected = [traced_entries(k, np.arange(7), n) for k, n in zip(keys, sizes, strict=True)]
@@ -102,6 +106,7 @@ def test_keys_and_sizes_under_vmap(key, backend):
     )
 
 
+@pytest.mark.thorough
 def test_sizes_beyond_int32(key, backend):
     index = [0, 2**31, 2**32 - 6]
     narrow = keyrng.permuted_index(key, index, 2**32 - 5)

@@ -110,6 +110,7 @@ def test_points_are_uniform_and_differ_independently_after_their_first_unequal_d
             assert_uniform(digits[:, 0, 0] >> shift, digits[:, other, 0] >> shift)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("digits, dimensions", [(4, 1), (8, 1), (7, 3)])
 def test_errors_are_distributed_as_under_owens_scrambling(key, digits, dimensions):
     ours = smooth_errors(replicates(key, 2**12, (2**digits, dimensions)))
@@ -162,6 +163,7 @@ def test_traced_offsets_beyond_the_sequence_give_nan():
     assert np.isnan(last[2:]).all() and np.isnan(draw(-1)).all()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("axis_type", [AxisType.Explicit, AxisType.Auto])
 @pytest.mark.parametrize("count, spec", [(1024, ("x",)), (1000, ("x",)), (1024, (None, "x"))])
 def test_each_device_computes_its_own_points(axis_type, count, spec):

@@ -34,6 +34,7 @@ def stacked(results):
     return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
 
 
+@pytest.mark.thorough
 def test_jit_and_x64_change_nothing(key, backend):
     expected = draw_all(key)
     assert_all_match(jax.jit(draw_all)(key), expected)
@@ -57,6 +58,7 @@ def test_default_dtypes_follow_x64(key):
         assert dtypes() == ["uint64", "float64", "int64", "float64"]
 
 
+@pytest.mark.thorough
 def test_nested_vmap_equals_loops(key, backend):
     keys, levels, offsets = keyrng.split(key, 3), np.float32([0.1, 0.6]), np.int32([0, 7])
 
@@ -127,6 +129,7 @@ def test_gradients(key, backend, wrap):
     np.testing.assert_allclose(gradient, [(1 - unit).sum(), unit.sum(), kept_noise.sum()], 1e-5)
 
 
+@pytest.mark.thorough
 def test_export_with_symbolic_shapes(key):
     def noise_like(words, x):
         key = keyrng.wrap_key_data(words, impl)
@@ -140,6 +143,7 @@ def test_export_with_symbolic_shapes(key):
         assert_all_match(exported.call(words, x), noise_like(words, x))
 
 
+@pytest.mark.thorough
 def test_an_export_runs_without_keyrng(tmp_path):
     draw = jax.jit(lambda key: keyrng.bits(key, (1000,)))
     with keyrng.backend("native"):

@@ -57,6 +57,7 @@ def test_the_pick_is_that_from_the_scaled_and_masked_logits(backend, seed, sprea
     assert_same(*with_and_without_settings(logits, settings, masked))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("replace", [True, False])
 def test_several_draws_along_any_axis(replace):
     logits = jnp.asarray(np.random.default_rng(0).normal(size=(2, 40, 3)), jnp.bfloat16)

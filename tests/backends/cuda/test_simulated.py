@@ -78,6 +78,7 @@ def call_directly(shape, law="bits", dtype=np.uint32, key_words=2):
     return result.block_until_ready()
 
 
+@pytest.mark.thorough
 @every_kernel("cuda")
 def test_kernel_equals_jnp(gpu, law, dtype, generator):
     draws, gpu.forced_steps = comparison(law, dtype, generator), 2
@@ -87,6 +88,7 @@ def test_kernel_equals_jnp(gpu, law, dtype, generator):
         assert gpu.launches == len(draws.layouts)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(1, 300_001), (20_000, 12), (70, 3_000)])
 def test_threads_take_many_steps(gpu, key, shape):
     def draw(key):

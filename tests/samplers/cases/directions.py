@@ -53,7 +53,6 @@ SAMPLERS = [
         borderline=2e-5,
         holds=lambda x, mu, kappa: abs(x) <= np.float32(np.pi),
         has_kernel=False,
-        is_routine=False,
         size=2**17,
     ),
     Sampler(
@@ -76,7 +75,6 @@ SAMPLERS = [
         holds=lambda x, mu, kappa: abs(np.linalg.norm(x, axis=-1) - 1) < 1e-6,
         elementwise=False,
         has_kernel=False,
-        is_routine=False,
         size=2**15,
     ),
 ]

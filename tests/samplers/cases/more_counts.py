@@ -48,7 +48,6 @@ SAMPLERS = [
         on_invalid=marker,
         borderline=3e-3,
         has_kernel=False,
-        is_routine=False,
         size=2**16,
     ),
     Sampler(
@@ -74,7 +73,6 @@ SAMPLERS = [
         on_invalid=marker,
         borderline=5e-5,
         has_kernel=False,
-        is_routine=False,
         size=2**17,
     ),
     Sampler(
@@ -96,7 +94,6 @@ SAMPLERS = [
         borderline=2e-4,
         elementwise=False,
         has_kernel=False,
-        is_routine=False,
         size=2**15,
     ),
     Sampler(
@@ -114,7 +111,6 @@ SAMPLERS = [
         on_invalid=marker,
         borderline=2e-5,
         has_kernel=False,
-        is_routine=False,
         size=2**17,
     ),
     Sampler(
@@ -133,7 +129,6 @@ SAMPLERS = [
         on_invalid=marker,
         borderline=2e-5,
         has_kernel=False,
-        is_routine=False,
         size=2**17,
     ),
 ]

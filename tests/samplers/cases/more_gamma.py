@@ -74,7 +74,6 @@ SAMPLERS = [
         tolerance=lambda x, df, nonc: 32 * (x + 2),
         borderline=5e-5,
         has_kernel=False,
-        is_routine=False,
         size=2**16,
     ),
     Sampler(
@@ -92,7 +91,6 @@ SAMPLERS = [
         tolerance=lambda x, dfnum, dfden, nonc: drift(x, dfnum, dfden),
         borderline=1e-4,
         has_kernel=False,
-        is_routine=False,
         size=2**16,
     ),
     Sampler(
@@ -109,7 +107,6 @@ SAMPLERS = [
         differentiable=["a"],
         tolerance=lambda x, a: drift(x) / 2,
         has_kernel=False,
-        is_routine=False,
         size=2**17,
     ),
     Sampler(
@@ -129,7 +126,6 @@ SAMPLERS = [
         holds=lambda x, alpha: np.isfinite(x).all(-1) & (abs(special.logsumexp(x, -1)) < 1e-6),
         elementwise=False,
         has_kernel=False,
-        is_routine=False,
         size=2**15,
     ),
     Sampler(
@@ -156,7 +152,6 @@ SAMPLERS = [
         holds=lambda x, df, scale: x == x.swapaxes(-1, -2),
         elementwise=False,
         has_kernel=False,
-        is_routine=False,
         size=2**15,
     ),
 ]
