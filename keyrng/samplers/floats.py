@@ -86,7 +86,7 @@ def uniform(
         )
     low = None if is_zero(minval) else _as_bound(minval, "minval", dtype)
     high = _as_bound(maxval, "maxval", dtype)
-    shape = result_shape(shape, minval=_ZERO if low is None else low, maxval=high)
+    shape = _shape_with_bounds(as_shape(shape), _ZERO if low is None else low, high)
     start = start_at(offset, shape)
     values = _uniform(
         key, low, high, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
@@ -105,6 +105,12 @@ def _number_bounds(minval: float, maxval: float, dtype: np.dtype) -> tuple[Numbe
     low, high = as_floats(minval, "minval", dtype), as_floats(maxval, "maxval", dtype)
     _check_bounds(low, high, dtype)
     return (np.array([low, high]),)
+
+
+def _shape_with_bounds(shape: Shape, low: Numbers, high: Numbers) -> Shape:
+    """As in JAX, a single value takes on the axes of bounds that hold one number each."""
+    is_single = not shape and low.size == high.size == 1
+    return result_shape(None if is_single else shape, minval=low, maxval=high)
 
 
 def _as_bound(value: Parameter, name: str, dtype: np.dtype) -> Numbers:

@@ -353,3 +353,10 @@ def test_sharded_parameters_in_shard_map():
 def test_the_sharding_of_an_unsharded_array_asks_for_nothing():
     sharding = jax.typeof(jnp.zeros(3)).sharding
     assert_same(keyrng.normal(KEY, 3, out_sharding=sharding), keyrng.normal(KEY, 3))
+
+
+def test_a_single_uniform_takes_on_the_axes_of_single_bounds():
+    key, low = keyrng.key(0), np.full((1,), -1, np.float32)
+    expected = jax.random.uniform(key, minval=low)
+    for uniform in keyrng.uniform, jax.jit(keyrng.uniform):
+        np.testing.assert_allclose(uniform(key, minval=low), expected, rtol=1e-6, strict=True)
