@@ -92,7 +92,7 @@ def _normal(result: Any, mode: str | None = None, **named: Any) -> jax.Array:
 
 
 def _gumbel(result: Any, mode: str | None = None, **named: Any) -> jax.Array:
-    if mode != "low" and (mode or jax.config.jax_high_dynamic_range_gumbel):
+    if mode != "low" and (mode or jax.config.jax_high_dynamic_range_gumbel):  # type: ignore[attr-defined]
         raise NotImplementedError("JAX's high modes reach further into the tail than keyrng does")
     return _direct("gumbel", result, **named)
 

@@ -79,9 +79,9 @@ def _serves_key(key: Any) -> bool:
     if dtype != np.uint32 or not isinstance(key, jax.Array | np.ndarray):
         return False
     # These flags say what raw words mean, but they are no part of jit's cache key.
-    if jax.config.jax_legacy_prng_key != "allow":
+    if jax.config.jax_legacy_prng_key != "allow":  # type: ignore[attr-defined]
         jax.random.key_data(key)  # It warns or raises.
-    return jax.config.jax_default_prng_impl == THREEFRY.name
+    return jax.config.jax_default_prng_impl == THREEFRY.name  # type: ignore[attr-defined]
 
 
 def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple | None:

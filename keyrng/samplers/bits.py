@@ -54,7 +54,7 @@ def bits(
     shape, dtype = as_shape(shape), as_dtype(dtype, _DTYPES, np.uint64)
     start = start_at(offset, shape)
     check_key(key)
-    options = {}
+    options: dict[str, Any] = {}
     if num_streams is not None:
         if isinstance(num_streams, bool) or num_streams not in (1, 2, 4):
             raise ValueError(f"num_streams must be None, 1, 2 or 4; got {num_streams!r}")
