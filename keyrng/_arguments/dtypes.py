@@ -1,5 +1,7 @@
 """The dtypes that samplers draw and compute in."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax.typing import DTypeLike
 from keyrng._jax_internals.dtypes import available_dtype
 
 FLOATS = tuple(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
+_FLOAT32, _FLOAT64 = FLOATS[2:]
 UNSIGNED = tuple(map(np.dtype, (np.uint8, np.uint16, np.uint32, np.uint64)))
 INTEGERS = (*map(np.dtype, (np.int8, np.int16, np.int32, np.int64)), *UNSIGNED)
 COMPLEX = tuple(map(np.dtype, (np.complex64, np.complex128)))
@@ -21,14 +24,21 @@ EVERY_INTEGER = INTEGERS + SMALL_INTEGERS
 
 
 def as_dtype(
-    dtype: DTypeLike | None, allowed: tuple[np.dtype, ...], default: DTypeLike
+    dtype: DTypeLike | None, allowed: tuple[np.dtype, ...], default: type | np.dtype
 ) -> np.dtype:
     """One of the allowed dtypes. `default`, `float`, `int` and `complex` follow the x64 flag.
 
     With x64 off, a 64-bit dtype gives JAX's warning and the 32-bit dtype.
     """
+    if dtype is None:
+        return _default_dtype(default, jax.enable_x64.value)
     asked = _asked_for(dtype, allowed, default)
     return asked if asked.itemsize < 8 else available_dtype(asked)
+
+
+@functools.cache
+def _default_dtype(default: type | np.dtype, is_x64: bool) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(default)
 
 
 def as_exact_dtype(
@@ -68,7 +78,7 @@ def as_float_dtype(dtype: DTypeLike | None) -> np.dtype:
 
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype to compute in: narrower floats are too coarse, so they are only rounded to."""
-    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+    return _FLOAT64 if dtype == _FLOAT64 else _FLOAT32
 
 
 def narrowed(values: jax.Array, dtype: np.dtype) -> jax.Array:

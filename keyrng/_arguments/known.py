@@ -10,12 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from keyrng._jax_internals.types import is_traced
+from keyrng._jax_internals.types import ConcreteArray, is_traced
 
 Numbers = jax.Array | np.ndarray
 
 _FEW = 32
 """Up to this many numbers, Python reduces a list faster than NumPy can start."""
+
+_PLAIN = {float, int, bool, str, *(type(np.dtype(code)) for code in ("f4", "f8", "i4", "i8"))}
 
 _checks_values = contextvars.ContextVar("keyrng_checks_values", default=True)
 
@@ -56,6 +58,31 @@ def known_value(value: Numbers) -> np.ndarray | None:
     return np.asarray(value) if _checks_values.get() and is_on_host(value) else None
 
 
+def few_floats(value: Any) -> list[float] | None:
+    """The known elements of a small float32 JAX array, or None for any other value.
+
+    This is the usual parameter of an eager draw, and going through NumPy would double its time.
+    """
+    if type(value) is not ConcreteArray or not _checks_values.get():
+        return None
+    try:
+        view = memoryview(value)
+    except BufferError:
+        # The array is sharded, on an accelerator, or of a dtype that Python has no format for.
+        return None
+    if view.format == "=f" and 0 < view.nbytes <= 4 * _FEW and view.c_contiguous:
+        return list(view.cast("B").cast("f"))
+    return None
+
+
+def lies_between(low: float, high: float, values: Numbers) -> bool:
+    """Whether no value is known to be NaN or outside the open interval."""
+    for number in few_floats(values) or extremes(values) or ():  # noqa: SIM110
+        if not low < number < high:
+            return False
+    return True
+
+
 def extremes(value: Numbers) -> tuple[Any, Any] | None:
     """The least and greatest element as Python numbers, or None if unknown or empty.
 
@@ -76,14 +103,16 @@ def extremes(value: Numbers) -> tuple[Any, Any] | None:
 
 def is_free_of_nan(values: jax.Array, size: Any) -> bool:
     """Whether a draw of this size is small, known and without NaN. Otherwise, check its inputs."""
-    known = known_value(values) if type(size) is int and size <= _FEW else None
-    return known is not None and not any(map(math.isnan, known.ravel().tolist()))
+    if type(size) is not int or size > _FEW:
+        return False
+    numbers = few_floats(values) or extremes(values)
+    return numbers is not None and not any(map(math.isnan, numbers))
 
 
 def require_within(least: float, most: float, rule: str, **parameter: Numbers) -> None:
     """Raise `ValueError(rule)` if the one parameter is known to leave [least, most] or be NaN."""
     ((name, value),) = parameter.items()
-    for end in extremes(value) or ():
+    for end in few_floats(value) or extremes(value) or ():
         if not least <= end <= most:
             raise ValueError(f"{rule}; got {name}={value.dtype.type(end)!s}")
 
@@ -117,7 +146,8 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(check)
     def call(*arguments: Any) -> Any:
-        if any(map(_may_hold_array, arguments)):
+        types = set(map(type, arguments))
+        if not types <= _PLAIN and (ConcreteArray in types or any(map(_may_hold_array, arguments))):
             return check(*arguments)
         return cached(_checks_values.get(), *arguments)
 
@@ -125,7 +155,7 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _may_hold_array(value: object) -> bool:
-    if type(value) in (float, int, bool, str) or isinstance(value, np.dtype):
+    if type(value) in _PLAIN or isinstance(value, np.dtype):
         return False
     if type(value).__hash__ is None or isinstance(value, tuple):
         return True

@@ -77,10 +77,17 @@ def as_axis(axis: Any, rank: int) -> int:
 
 def result_shape(shape: ShapeLike | None, **parameters: Numbers | jax.ShapeDtypeStruct) -> Shape:
     """`shape`, to which the parameters must broadcast; if it is None, their common shape."""
-    wanted = None if shape is None else as_shape(shape)
+    wanted = common = None if shape is None else as_shape(shape)
+    for value in parameters.values():
+        if (found := value.shape) and found != common:
+            if common is not None:
+                return _broadcast_shape(wanted, parameters)
+            common = found
+    return common or ()
+
+
+def _broadcast_shape(wanted: Shape | None, parameters: dict[str, Any]) -> Shape:
     shapes = {name: found for name, value in parameters.items() if (found := value.shape)}
-    if not shapes:
-        return wanted or ()
     # Usually each parameter's shape is the end of the result's, and that is quick to see.
     longest = max(shapes.values(), key=len) if wanted is None else wanted
     if all(found == longest[-len(found) :] for found in shapes.values()):

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from keyrng._arguments.dtypes import FLOATS, INTEGERS
 from keyrng._arguments.known import Numbers, is_on_host
+from keyrng._jax_internals.types import ConcreteArray
 
 Parameter = ArrayLike | Sequence[Any]
 """A number, an array, or nested lists of numbers."""
@@ -23,7 +24,7 @@ def as_real(value: Parameter, name: str) -> Numbers:
     Floats of 8 bits or fewer become float32, and integers of fewer than 8 bits become int8.
     """
     array: Numbers
-    if isinstance(value, jax.Array):
+    if type(value) is ConcreteArray or isinstance(value, jax.Array):
         array = value
     elif hasattr(value, "__jax_array__") or (
         isinstance(value, list | tuple) and not all(map(is_on_host, jax.tree.leaves(value)))
@@ -50,6 +51,8 @@ def _wide_int_as_float(value: Any) -> Any:
 
 def as_floats(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
     """`as_real`, converted to a float dtype. What overflows becomes infinite."""
+    if type(value) is ConcreteArray and value.dtype == dtype:
+        return value
     array = as_real(value, name)
     if array.dtype == dtype:
         return array

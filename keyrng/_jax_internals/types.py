@@ -3,7 +3,11 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from jax._src import core
+from jax._src import array, config, core
+from jax._src.random import prng
+
+ConcreteArray = array.ArrayImpl
+"""Comparing a value's type with this is several times as quick as `isinstance` with `jax.Array`."""
 
 
 def varying_axes(aval: Any) -> frozenset[Hashable]:
@@ -30,3 +34,12 @@ def plain_type(shape: tuple, dtype: Any) -> Any:
 def is_traced(value: object) -> bool:
     """Whether the value is unknown until the program runs."""
     return isinstance(value, core.Tracer)
+
+
+def is_eager_on(key: object) -> bool:
+    """Whether this is a typed key outside every transformation, with `jit` enabled."""
+    return (
+        type(key) is prng.PRNGKeyArray
+        and core.trace_ctx.trace is core.eval_trace
+        and not config.disable_jit.value
+    )

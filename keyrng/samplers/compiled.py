@@ -13,6 +13,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from keyrng._arguments import Shape, as_counter, checks_values, known_value, static_size
 from keyrng._jax_internals.pallas import in_pallas
+from keyrng._jax_internals.types import is_eager_on
 from keyrng.generators.stream import unstack
 from keyrng.keys import check_key
 from keyrng.numerics.wide import to_wide
@@ -34,6 +35,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     names = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
 
     def run(key: jax.Array, start: Any, arrays: tuple, out_sharding: Any, *static: Any) -> Any:
+        check_key(key)
         source = open_key(key)
         if start is not None:
             source = dataclasses.replace(source, start=start)
@@ -46,11 +48,16 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     def call(
         key: jax.Array, *arrays: Any, start: Any = None, out_sharding: Any = None, **static: Any
     ) -> Any:
+        options = map(static.__getitem__, names)
+        is_wide = static.get("dtype") in _WIDE and not jax.enable_x64.value
+        if start is None and out_sharding is None and not is_wide and is_eager_on(key):
+            # The cases below take as long to rule out as a small draw takes.
+            return jitted(key, None, arrays, None, *options)
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             # A draw stays one step, so `debug_nans` sees its result and not its masked branches.
             with jax.disable_jit(False):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
-        if static.get("dtype") in _WIDE and not jax.enable_x64.value:
+        if is_wide:
             # `jax_explicit_x64_dtypes` has let the dtype through, but `jit` would narrow operands.
             with jax.enable_x64(True):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
@@ -64,7 +71,6 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
             out_sharding = None
         if start is not None and generator_of(key) is None:
             raise ValueError(f"offset needs a ThreeFry or keyrng Philox key, got a {key.dtype}")
-        options = [static[name] for name in names]
         if in_pallas():
             return run(key, start, jax.tree.map(_scalar_in_jax, arrays), out_sharding, *options)
         if isinstance(out_sharding, NamedSharding) and _is_explicit_off_mesh(out_sharding):

@@ -20,6 +20,7 @@ from keyrng._arguments import (
     as_dtype,
     as_real,
     as_shape,
+    cached_for_numbers,
     known_value,
     narrowed,
     require,
@@ -72,13 +73,19 @@ def poisson(
         3.0
     """
     require_choice(method, "method", ("exact", "approximate"))
-    dtype, rate = as_dtype(dtype, EVERY_INTEGER, int), as_real(lam, "lam")
+    dtype = as_dtype(dtype, EVERY_INTEGER, int)
+    rate, exact = _checked_rate(lam, dtype)
     shape = result_shape(shape, lam=rate)
-    require_within(-ROUNDING, *_rate_limit(dtype), lam=rate)
     start = start_at(offset, shape)
-    return _poisson(
-        key, unrounded(rate), shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
-    )
+    return _poisson(key, exact, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)
+
+
+@cached_for_numbers
+def _checked_rate(lam: Parameter, dtype: np.dtype) -> tuple[Numbers, Any]:
+    """The rate as an array, and as `_poisson` takes it."""
+    rate = as_real(lam, "lam")
+    require_within(-ROUNDING, *_rate_limit(dtype), lam=rate)
+    return rate, unrounded(rate)
 
 
 @functools.cache
@@ -135,17 +142,28 @@ def binomial(
         >>> round(float(keyrng.binomial(keyrng.key(0), 10, 0.3, (100_000,)).mean()), 1)
         3.0
     """
-    dtype, trials, chance = _count_dtype(dtype), as_real(n, "n"), as_real(p, "p")
+    dtype = _count_dtype(dtype)
+    trials, chance, exact = _checked_trials_and_chance(n, p, dtype)
     shape = result_shape(shape, n=trials, p=chance)
+    return _binomial(key, exact, shape=shape, dtype=dtype, start=start_at(offset, shape))
+
+
+@cached_for_numbers
+def _checked_trials_and_chance(
+    n: Parameter, p: Parameter, dtype: np.dtype
+) -> tuple[Numbers, Numbers, Any]:
+    """Each as an array, and then both as `_binomial` takes them."""
+    trials, chance = as_real(n, "n"), as_real(p, "p")
     require_within(0, LARGEST, "n must lie in [0, 2**40]", n=trials)
     require_within(-ROUNDING, 1 + ROUNDING, "p must lie in [0, 1]", p=chance)
     if _capacity(dtype) < LARGEST:
+        result_shape(None, n=trials, p=chance)
         require(functools.partial(_fits, dtype), _too_narrow(dtype), n=trials, p=chance)
-    parameters: Any = unrounded(trials, whole=True), unrounded(chance)
-    if all(type(parameter) is tuple and type(parameter[0]) is float for parameter in parameters):
+    exact: Any = unrounded(trials, whole=True), unrounded(chance)
+    if type(exact[0]) is type(exact[1]) is tuple and trials.ndim == chance.ndim == 0:
         # Each transfer of a host value adds a tenth to an eager call.
-        parameters = np.array(parameters, np.float32)
-    return _binomial(key, parameters, shape=shape, dtype=dtype, start=start_at(offset, shape))
+        exact = np.array(exact, np.float32)
+    return trials, chance, exact
 
 
 @compiled

@@ -1,10 +1,12 @@
 """Ranges of float parameters, each stated once for known values and for traced ones."""
 
-import itertools
+import functools
+import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +17,10 @@ from keyrng._arguments import (
     Parameter,
     Shape,
     as_floats,
-    cached_for_numbers,
-    extremes,
+    checks_values,
+    few_floats,
     known_value,
+    lies_between,
     require,
     working_dtype,
 )
@@ -38,8 +41,14 @@ class Domain:
 
     def checked(self, value: Parameter, name: str, dtype: np.dtype) -> Numbers:
         """The parameter in the precision that `dtype` is computed in, unless known to be wrong."""
-        check = _checked_number if type(value) in (float, int) else _checked
-        return check(self, value, name, working_dtype(dtype))
+        if type(value) is float or type(value) is int:
+            return _checked_number(self, value, name, dtype, checks_values())
+        if dtype.itemsize < 8 and (numbers := few_floats(value)):
+            low, high = self.interior
+            # Only the sum is sure to show a NaN.
+            if low < min(numbers) and max(numbers) < high and not math.isnan(sum(numbers)):
+                return cast(jax.Array, value)
+        return _checked(self, value, name, working_dtype(dtype))
 
     def or_nan(self, parameter: jax.Array, shape: Shape) -> jax.Array:
         """The clean parameter with the rank of `shape`, and with NaN for whatever is invalid."""
@@ -55,22 +64,25 @@ def _checked(domain: Domain, value: Parameter, name: str, work: np.dtype) -> Num
     return array
 
 
-_checked_number = cached_for_numbers(_checked)
+@functools.lru_cache(maxsize=256, typed=True)
+def _checked_number(
+    domain: Domain, value: float, name: str, dtype: np.dtype, is_checked: bool
+) -> Numbers:
+    return _checked(domain, value, name, working_dtype(dtype))
 
 
-def lies_between(low: float, high: float, values: Numbers) -> bool:
-    """Whether no value is known to be NaN or outside the open interval."""
-    ends = extremes(values)
-    return ends is None or low < ends[0] <= ends[1] < high
-
-
-def is_known_rising(*parameters: Numbers) -> bool:
-    """Whether the parameters are known, and each is below the next. A quick check of most calls."""
-    known: list[Any] = [known_value(parameter) for parameter in parameters]
-    if any(each is None or each.shape not in ((), known[0].shape) for each in known):
+def is_known_below(low: Numbers, high: Numbers) -> bool:
+    """Whether both are known, and in this order throughout. A quick check of most calls."""
+    if low.shape != high.shape and low.shape and high.shape:
         return False
-    below = [a < b for a, b in itertools.pairwise(known)]
-    return all(np.count_nonzero(each) == each.size for each in below)
+    lows, highs = few_floats(low), few_floats(high)
+    if lows and highs and len(lows) == len(highs):
+        return all(map(operator.lt, lows, highs))
+    known_low, known_high = known_value(low), known_value(high)
+    if known_low is None or known_high is None:
+        return False
+    below = known_low < known_high
+    return np.count_nonzero(below) == below.size
 
 
 def of_shape(shape: Shape) -> Any:

@@ -18,6 +18,7 @@ from keyrng._arguments import (
     as_real,
     as_shape,
     cached_for_numbers,
+    lies_between,
     narrowed,
     require,
     require_choice,
@@ -34,7 +35,6 @@ from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.samplers.domains import (
     ABOVE_ZERO,
     ZERO_TO_INFINITY,
-    lies_between,
     of_shape,
 )
 from keyrng.samplers.gamma_draws import (

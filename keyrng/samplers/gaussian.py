@@ -28,6 +28,7 @@ from keyrng._arguments import (
     extremes,
     is_on_host,
     is_traced,
+    lies_between,
     narrowed,
     require,
     require_choice,
@@ -43,7 +44,6 @@ from keyrng.samplers.domains import (
     ANY_NUMBER,
     FINITE,
     ZERO_TO_INFINITY,
-    lies_between,
     of_shape,
 )
 from keyrng.samplers.inversion import draw_exponential, inverted

@@ -27,6 +27,7 @@ from keyrng._arguments import (
     as_floats,
     as_shape,
     cached_for_numbers,
+    lies_between,
     narrowed,
     require,
     require_choice,
@@ -45,15 +46,13 @@ from keyrng.samplers.compiled import OutSharding, compiled, start_at
 from keyrng.samplers.domains import (
     CHANCE,
     ZERO_TO_INFINITY,
-    is_known_rising,
-    lies_between,
+    is_known_below,
     of_shape,
 )
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 from keyrng.workarounds.sharding import sharded_like
 
-_INFINITY = np.array(np.inf, np.float32)
 _SIGNED_NUMBERS = (*(d for d in EVERY_INTEGER if jnp.iinfo(d).min < 0), *EVERY_FLOAT, *COMPLEX)
 
 
@@ -419,11 +418,11 @@ def triangular(
 def _checked_corners(
     left: Parameter, mode: Parameter, right: Parameter, work: np.dtype
 ) -> dict[str, Numbers]:
-    given = {"left": left, "mode": mode, "right": right}
-    corners = {name: as_floats(value, name, work) for name, value in given.items()}
-    if is_known_rising(*corners.values(), _INFINITY) and lies_between(
-        -np.inf, np.inf, corners["left"]
-    ):
+    low, peak = as_floats(left, "left", work), as_floats(mode, "mode", work)
+    high = as_floats(right, "right", work)
+    corners = {"left": low, "mode": peak, "right": high}
+    is_finite = lies_between(-np.inf, np.inf, low) and lies_between(-np.inf, np.inf, high)
+    if is_finite and is_known_below(low, peak) and is_known_below(peak, high):
         return corners
     result_shape(None, **corners)
     require(is_triangle, "left, mode and right must be finite and in that order", **corners)

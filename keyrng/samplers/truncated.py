@@ -21,7 +21,7 @@ from keyrng._arguments import (
 from keyrng.laws.truncated import TRUNCATED_NORMAL, confined, interval_between, is_interval, slopes
 from keyrng.laws.uniform import SIGNED
 from keyrng.samplers.compiled import OutSharding, compiled, start_at
-from keyrng.samplers.domains import is_known_rising
+from keyrng.samplers.domains import is_known_below
 from keyrng.samplers.floats import PRECISION_MODES
 from keyrng.source import Source
 
@@ -72,7 +72,7 @@ def truncated_normal(
 @cached_for_numbers
 def _checked_bounds(lower: Parameter, upper: Parameter, work: np.dtype) -> tuple[Numbers, Numbers]:
     low, high = as_floats(lower, "lower", work), as_floats(upper, "upper", work)
-    if is_known_rising(low, high):
+    if is_known_below(low, high):
         return low, high
     result_shape(None, lower=low, upper=high)
     rule = "lower must not exceed upper, and a finite number must lie from one to the other"
