@@ -176,11 +176,29 @@ KEYRNG_INLINE bool any(Mask condition) {
   return lane_bits(bit_cast<I32>(condition)) != 0;
 }
 
+// For each mask of eight lanes, the numbers of those that are set, one in each byte.
+struct SetLanes {
+  constexpr SetLanes() {
+    for (int mask = 0; mask < 256; ++mask) {
+      for (int lane = 7; lane >= 0; --lane) {
+        if (mask >> lane & 1) of[mask] = of[mask] << 8 | lane;
+      }
+    }
+  }
+
+  uint64_t of[256] = {};
+};
+
 // Appends the lanes where the condition holds, and returns their number. May write kLanes words.
 KEYRNG_INLINE int store_where(uint32_t* target, U32 lanes, I32 condition) {
   const uint32_t bits = lane_bits(condition);
 #if defined(__AVX512F__)
   store(target, _mm512_maskz_compress_epi32(bits, __m512i(lanes)));
+  return __builtin_popcount(bits);
+#elif defined(__AVX2__)
+  static constexpr SetLanes kSetLanes;
+  const __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kSetLanes.of[bits]));
+  store(target, _mm256_permutevar8x32_epi32(__m256i(lanes), order));
   return __builtin_popcount(bits);
 #else
   int count = 0;

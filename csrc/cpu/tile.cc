@@ -206,17 +206,22 @@ struct TileWords {
     }
   }
 
-  // One block of each row, as for a scalar under vmap: lanes and rows correspond.
-  template <Form kForm>
+  // One or two blocks of each row, as for a scalar or a split under vmap. The lanes then follow the
+  // rows in a fixed pattern, which needs no cursor.
+  template <Form kForm, int kBlocks>
   static void down_rows(const Tile& tile, const RowKeys& keys, uint32_t* target,
                         uintptr_t prefetch_distance) {
     int row = 0;
-    const auto own = [&](const uint32_t* per_row) { return load<U32>(per_row + row); };
+    const auto own = [&](const uint32_t* per_row) {
+      const U32 lanes = load<U32>(per_row + row);
+      return kBlocks == 1 ? lanes : zip(lanes, lanes).low;
+    };
     const auto next = [&](Key<U32>& key) __attribute__((always_inline)) {
       key = key_from(keys, own);
       const Halves<U32> start = {own(tile.start_high_), own(tile.start_low_)};
-      row += kLanes;
-      return shift_right<Gen::shift(kForm)>(start);
+      row += kLanes / kBlocks;
+      const Halves<U32> first = shift_right<Gen::shift(kForm)>(start);
+      return kBlocks == 1 ? first : add(first, lane_numbers() & 1u);
     };
     while (row < tile.rows_) target = store_bundle<kForm, Batch>(target, prefetch_distance, next);
   }
@@ -250,7 +255,8 @@ struct TileWords {
       }
     } else {
       pad_rows(tile, keys);
-      if (blocks == 1) down_rows<kForm>(tile, keys, buffer.blocks, distance);
+      if (blocks == 1) down_rows<kForm, 1>(tile, keys, buffer.blocks, distance);
+      else if (blocks == 2) down_rows<kForm, 2>(tile, keys, buffer.blocks, distance);
       else across_rows<kForm>(tile, keys, blocks, buffer.blocks, distance);
     }
 

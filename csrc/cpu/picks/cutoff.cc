@@ -16,7 +16,7 @@ struct Candidates {
 
   KEYRNG_INLINE void append(V lanes, MaskOf<V> condition) {
     if constexpr (sizeof(T) == 4) {
-      if (kLanes < 16 && !any(condition)) return;
+      if (kLanes < 8 && !any(condition)) return;
       count += store_where(reinterpret_cast<uint32_t*>(values + count), U32(lanes), condition);
     } else {
       for (int lane = 0; lane < kLanesIn<V>; ++lane) {
