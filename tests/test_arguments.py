@@ -22,6 +22,25 @@ def test_unchecked_values_act_as_traced_ones_and_are_not_remembered():
         keyrng.bernoulli(key, 1.5)
 
 
+def spread(values):
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), "x")
+    return jax.device_put(values, jax.NamedSharding(mesh, jax.P("x")))
+
+
+@pytest.mark.parametrize("bad", [np.nan, -1.0])
+@pytest.mark.parametrize("size", [4, 32, 36])
+@pytest.mark.parametrize("make", [jnp.asarray, lambda x: jnp.asarray(x, jnp.bfloat16), spread])
+def test_a_bad_element_is_found_wherever_it_lies(make, size, bad):
+    key = keyrng.key(0)
+    for place in 0, size // 2, size - 1:
+        values = np.full(size, 0.5, np.float32)
+        values[place] = bad
+        with pytest.raises(ValueError, match="p must"):
+            keyrng.binomial(key, 10, make(values))
+        with pytest.raises(ValueError, match="a must"):
+            keyrng.gamma(key, make(values))
+
+
 @pytest.mark.gpu
 def test_an_array_on_an_accelerator_is_not_read_back():
     key, bound = jax.device_put((keyrng.key(0), np.float32(np.inf)), jax.devices("gpu")[0])

@@ -31,5 +31,6 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_function_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in keyrng.__all__ if not getattr(keyrng, name).__doc__] == []
+    functions = [name for name in keyrng.__all__ if callable(getattr(keyrng, name))]
+    assert [name for name in functions if not getattr(keyrng, name).__doc__] == []
     assert [name for name in keyrng.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []

@@ -21,6 +21,19 @@ def backend(name: str) -> AbstractContextManager[None]:
     - `"auto"` takes whichever is faster. It is the default, unless `KEYRNG_BACKEND` names another.
     - `"native"` takes a kernel wherever one exists, and raises if the platform has no library.
     - `"jnp"` takes plain JAX operations, which run on any platform.
+
+    Args:
+        name: One of these three.
+
+    Returns:
+        A context manager, which restores the earlier setting on exit.
+
+    Examples:
+        >>> key = keyrng.key(0)
+        >>> with keyrng.backend("jnp"):
+        ...     plain = keyrng.bits(key, (1000,))
+        >>> bool((plain == keyrng.bits(key, (1000,))).all())
+        True
     """
     require_choice(name, "backend", BACKENDS)
     return _setting(name)
