@@ -36,6 +36,8 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("one_generator") and "philox" in item.name:
+            item.add_marker("exhaustive")
+        if item.get_closest_marker("exhaustive"):
             item.add_marker("thorough")
 
 

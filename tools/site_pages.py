@@ -48,7 +48,7 @@ def on_files(files: Files, config: Any) -> Files:
     }
     for name, text in pages.items():
         files.append(File.generated(config, name, content=text))
-    for path in (ROOT / "LICENSE", *ROOT.glob("examples/*.*")):
+    for path in (ROOT / "LICENSE", *ROOT.glob("keyrng/*/LICENSE*"), *ROOT.glob("examples/*.*")):
         name = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(path)))
     return files

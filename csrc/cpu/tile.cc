@@ -56,7 +56,8 @@ KEYRNG_INLINE U32 sparse_block_numbers() {
   return lane_numbers() / 4 + lane_numbers() / 2 % 2 * (kLanes / 4);
 }
 
-KEYRNG_INLINE void store_sparse_blocks(uint32_t* target, const Words<U32, 4>& blocks) {
+[[maybe_unused]] KEYRNG_INLINE void store_sparse_blocks(uint32_t* target,
+                                                        const Words<U32, 4>& blocks) {
   const U32 front = shuffle<Alternates<0>>(blocks.word[0], blocks.word[1]);
   const U32 back = shuffle<Alternates<0>>(blocks.word[2], blocks.word[3]);
   store(target, shuffle<Alternates<0>>(front, back));

@@ -12,23 +12,20 @@ comparison = functools.cache(Comparison)
 """The CPU's tests and the simulator's share what jnp gives, which is slow to compile."""
 
 
-def _is_default(law, dtype, generator):
-    """Generators take turns. A law that rejects is slow to compile, so it has two dtypes here."""
-    dtypes, turn = law.kernels.dtypes, law.kernels.dtypes.index(dtype.name)
-    if law.kernels.borderline and 0 < turn < len(dtypes) - 1:
-        return False
-    return list(GENERATORS.values()).index(generator) == (turn + 1) % len(GENERATORS)
+def _marks(law, dtype, generator):
+    """Generators take turns. A law that rejects is slow to compile, so it has one routine dtype."""
+    turn = law.kernels.dtypes.index(dtype.name)
+    if list(GENERATORS.values()).index(generator) != (turn + 1) % len(GENERATORS):
+        return pytest.mark.exhaustive
+    return pytest.mark.thorough if law.kernels.borderline and turn else ()
 
 
 def every_kernel(platform):
-    """Gives `law`, `dtype` and `generator`. The combinations that are not default are thorough."""
+    """Gives `law`, `dtype` and `generator`."""
     cases = [
         (*kernel, each) for kernel in declared_kernels(platform) for each in GENERATORS.values()
     ]
-    marked = [
-        pytest.param(*case, marks=() if _is_default(*case) else pytest.mark.thorough)
-        for case in cases
-    ]
+    marked = [pytest.param(*case, marks=_marks(*case)) for case in cases]
     return pytest.mark.parametrize(("law", "dtype", "generator"), marked, ids=str)
 
 

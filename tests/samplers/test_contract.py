@@ -60,14 +60,18 @@ def on_backends(rows):
     """Each row (needs_jnp, sampler, *rest) once for each value of the `backend` fixture.
 
     By default only the kernels run: for the basic samplers, and for the others' first setting.
+    The others' further settings on jnp are exhaustive, since the kernels' runs compare with jnp.
     """
     for needs_jnp, sampler, *rest in rows:
         is_routine = sampler.name in BASIC or rest == [sampler.dtypes[0], IMPLS[0]]
+        is_further = bool(rest) and not is_routine
         for backend in BACKENDS:
             (name,), marks = ([backend], ()) if isinstance(backend, str) else backend[:2]
             if needs_jnp or not name.endswith("jnp"):
                 label = "-".join([name, FAMILY[sampler], str(sampler), *rest])
-                if not (is_routine and name == "native"):
+                if is_further and name == "jnp":
+                    marks = [*marks, pytest.mark.exhaustive]
+                elif not (is_routine and name == "native"):
                     marks = [*marks, pytest.mark.thorough]
                 yield pytest.param(sampler, *rest, name, id=label, marks=marks)
 
