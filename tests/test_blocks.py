@@ -78,6 +78,7 @@ def test_threefry_offsets_are_counters(backend):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
+@pytest.mark.one_generator
 def test_bits_belong_to_the_key(key, dtype, backend, x64):
     assert_same(keyrng.bits(key, (3, 67), dtype), jax.random.bits(key, (3, 67), dtype))
 

@@ -13,11 +13,11 @@ comparison = functools.cache(Comparison)
 
 
 def _marks(law, dtype, generator):
-    """Generators take turns. A law that rejects is slow to compile, so it has one routine dtype."""
+    """Generators take turns. The routine cases are the first dtypes of laws that do not reject."""
     turn = law.kernels.dtypes.index(dtype.name)
     if list(GENERATORS.values()).index(generator) != (turn + 1) % len(GENERATORS):
         return pytest.mark.exhaustive
-    return pytest.mark.thorough if law.kernels.borderline and turn else ()
+    return pytest.mark.thorough if law.kernels.borderline or turn else ()
 
 
 def every_kernel(platform):

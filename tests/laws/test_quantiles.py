@@ -160,6 +160,7 @@ AS_IN_JAX = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", AS_IN_JAX)
 def test_ordinary_draws_are_those_of_jax_random_to_its_precision(name):
     ours, theirs = (

@@ -41,8 +41,8 @@ from tests.support import BACKENDS, IMPLS, each_isa, jax_samplers, use_backend
 FAMILY = {sampler: family for family, samplers in families().items() for sampler in samplers}
 # More than a vector of lanes, and not a whole number of them.
 SHORT = 20
-# The other samplers are built from these, so their further transformations are thorough tests.
-BASIC = {"bits", "uniform", "normal", "randint", "gamma", "poisson", "truncated_normal", "choice"}
+# These stand for the other samplers, whose further transformations are thorough tests.
+BASIC = {"bits", "uniform", "normal", "randint", "gamma"}
 
 
 def unless_basic(sampler):

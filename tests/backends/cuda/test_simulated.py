@@ -21,6 +21,8 @@ from tests.backends.kernels import assert_holds_what_is_declared, comparison, ev
 from tests.backends.test_parameters import check_broadcast, sharding
 from tests.support import ROOT, assert_same
 
+pytestmark = pytest.mark.thorough
+
 TARGET = "keyrng_simulated_cuda"
 SIMULATOR = Path(__file__).parent / "simulator"
 
@@ -78,7 +80,6 @@ def call_directly(shape, law="bits", dtype=np.uint32, key_words=2):
     return result.block_until_ready()
 
 
-@pytest.mark.thorough
 @every_kernel("cuda")
 def test_kernel_equals_jnp(gpu, law, dtype, generator):
     draws, gpu.forced_steps = comparison(law, dtype, generator), 2
@@ -88,7 +89,6 @@ def test_kernel_equals_jnp(gpu, law, dtype, generator):
         assert gpu.launches == len(draws.layouts)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(1, 300_001), (20_000, 12), (70, 3_000)])
 def test_threads_take_many_steps(gpu, key, shape):
     def draw(key):
