@@ -123,7 +123,9 @@ def main() -> None:
     set_environment(build, options.rehearse)
     require_tool("cmake")
     require_tool("ninja", "make")
-    for command in build_commands(build, [] if options.rehearse else cuda_options()):
+    # A rehearsal needs only one of the CPU's instruction sets, and builds sooner so.
+    cmake_options = ["-DKEYRNG_X86_ISAS=avx2"] if options.rehearse else cuda_options()
+    for command in build_commands(build, cmake_options):
         if (outcome := run(command, announce("build"))) != "passed":
             sys.exit(f"build: {outcome}")
     outcomes = {}
