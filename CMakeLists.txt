@@ -46,11 +46,11 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>"
 # Vectors are never passed between instruction sets, so their calling convention may differ.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>")
 
-# keyrng/backends/stamp.py computes the same stamp.
-file(STRINGS keyrng/_version.py VERSION_LINE REGEX "^__version__")
+# keyrng/_src/backends/stamp.py computes the same stamp.
+file(STRINGS keyrng/_src/version.py VERSION_LINE REGEX "^__version__")
 string(REGEX MATCH "[0-9][^\"]*" VERSION "${VERSION_LINE}")
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS "${CSRC}/*.h" "${CSRC}/*.cc" "${CSRC}/*.cu")
-set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS keyrng/_version.py ${SOURCES})
+set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS keyrng/_src/version.py ${SOURCES})
 foreach(source ${SOURCES})
   file(SHA256 "${source}" hash)
   list(APPEND HASHES ${hash})

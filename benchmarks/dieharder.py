@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from keyrng.cli.battery_streams import PATTERNS, chunks, write_words
+from keyrng._src.cli.battery_streams import PATTERNS, chunks, write_words
 
 # All are rated "Good" by `dieharder -l`, and take a few seconds at their default sizes.
 SELECTION = (0, 1, 3, 4, 8, 9, 10, 12, 13, 15, 16, 101, 202, 205, 206, 207, 209)

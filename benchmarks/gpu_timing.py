@@ -14,8 +14,8 @@ import numpy as np
 from harness import Case, Work
 
 import keyrng
-from keyrng.backends.library import library_path
-from keyrng.cli.timing import DRAWS, KEEP, SLOW_IN_JAX
+from keyrng._src.backends.library import library_path
+from keyrng._src.cli.timing import DRAWS, KEEP, SLOW_IN_JAX
 
 # Calls are queued this many at a time, so that launching one overlaps running the last.
 CALLS = 10

@@ -12,8 +12,8 @@ from typing import Any
 
 import jax
 
-from keyrng.backends.library import load_library, problem_with
-from keyrng.backends.stamp import is_current
+from keyrng._src.backends.library import load_library, problem_with
+from keyrng._src.backends.stamp import is_current
 
 Work = Callable[[], Any]
 

@@ -4,75 +4,73 @@ import inspect as _inspect
 
 from jax.random import random_gamma_p
 
-from keyrng._version import __version__ as __version__
-from keyrng.acceleration import accelerate
-from keyrng.acceleration import load_ipython_extension as load_ipython_extension
-from keyrng.acceleration import unload_ipython_extension as unload_ipython_extension
-from keyrng.backends.setting import backend
-from keyrng.blocks import philox4x32, threefry2x32
-from keyrng.keys import (
+from keyrng._src.acceleration import accelerate
+from keyrng._src.acceleration import load_ipython_extension as load_ipython_extension
+from keyrng._src.acceleration import unload_ipython_extension as unload_ipython_extension
+from keyrng._src.backends.setting import backend
+from keyrng._src.keys.blocks import philox4x32, threefry2x32
+from keyrng._src.keys.derivation import fold_in, split
+from keyrng._src.keys.keys import (
     Key,
     PRNGKey,
     clone,
-    fold_in,
     key,
     key_data,
     key_dtype,
     key_impl,
-    split,
     wrap_key_data,
 )
-from keyrng.samplers.bits import bits
-from keyrng.samplers.choices import categorical, choice
-from keyrng.samplers.counts import binomial, multinomial, poisson
-from keyrng.samplers.directions import vonmises, vonmises_fisher
-from keyrng.samplers.floats import normal, uniform
-from keyrng.samplers.gamma import (
-    ball,
-    beta,
-    chisquare,
-    dirichlet,
-    f,
-    gamma,
-    generalized_normal,
-    loggamma,
-    t,
-)
-from keyrng.samplers.gaussian import (
-    double_sided_maxwell,
-    lognormal,
-    maxwell,
-    multivariate_normal,
-    orthogonal,
-    wald,
-)
-from keyrng.samplers.integers import bernoulli, randint
-from keyrng.samplers.inversion import (
+from keyrng._src.keys.text import from_string, to_string
+from keyrng._src.keys.trees import split_like
+from keyrng._src.picks.categorical import categorical
+from keyrng._src.picks.choice import choice
+from keyrng._src.picks.resample import resample
+from keyrng._src.quasirandom.sobol import sobol
+from keyrng._src.samplers.continuous.beta import beta
+from keyrng._src.samplers.continuous.gamma import chisquare, gamma, loggamma
+from keyrng._src.samplers.continuous.generalized_normal import generalized_normal
+from keyrng._src.samplers.continuous.inversion import (
     cauchy,
     exponential,
-    geometric,
     gumbel,
     laplace,
     logistic,
     pareto,
-    rademacher,
     rayleigh,
     triangular,
     weibull_min,
 )
-from keyrng.samplers.long_tails import logseries, zipf
-from keyrng.samplers.negative_binomial import negative_binomial
-from keyrng.samplers.noncentral import noncentral_chisquare, noncentral_f
-from keyrng.samplers.proportions import logdirichlet, power
-from keyrng.samplers.quasirandom import sobol
-from keyrng.samplers.resampling import resample
-from keyrng.samplers.rounding import stochastic_round
-from keyrng.samplers.shuffles import permutation, permuted_index
-from keyrng.samplers.truncated import truncated_normal
-from keyrng.samplers.urns import hypergeometric, multivariate_hypergeometric
-from keyrng.samplers.wishart import wishart
-from keyrng.text import from_string, to_string
-from keyrng.trees import split_like
+from keyrng._src.samplers.continuous.lognormal import lognormal
+from keyrng._src.samplers.continuous.maxwell import double_sided_maxwell, maxwell
+from keyrng._src.samplers.continuous.noncentral import noncentral_chisquare, noncentral_f
+from keyrng._src.samplers.continuous.normal import normal
+from keyrng._src.samplers.continuous.power import power
+from keyrng._src.samplers.continuous.t_and_f import f, t
+from keyrng._src.samplers.continuous.truncated_normal import truncated_normal
+from keyrng._src.samplers.continuous.uniform import uniform
+from keyrng._src.samplers.continuous.vonmises import vonmises
+from keyrng._src.samplers.continuous.wald import wald
+from keyrng._src.samplers.discrete.bernoulli import bernoulli
+from keyrng._src.samplers.discrete.binomial import binomial
+from keyrng._src.samplers.discrete.bits import bits
+from keyrng._src.samplers.discrete.geometric import geometric
+from keyrng._src.samplers.discrete.hypergeometric import hypergeometric
+from keyrng._src.samplers.discrete.negative_binomial import negative_binomial
+from keyrng._src.samplers.discrete.poisson import poisson
+from keyrng._src.samplers.discrete.rademacher import rademacher
+from keyrng._src.samplers.discrete.randint import randint
+from keyrng._src.samplers.discrete.stochastic_round import stochastic_round
+from keyrng._src.samplers.discrete.zipf_and_logseries import logseries, zipf
+from keyrng._src.samplers.multivariate.ball import ball
+from keyrng._src.samplers.multivariate.dirichlet import dirichlet, logdirichlet
+from keyrng._src.samplers.multivariate.hypergeometric import multivariate_hypergeometric
+from keyrng._src.samplers.multivariate.multinomial import multinomial
+from keyrng._src.samplers.multivariate.normal import multivariate_normal
+from keyrng._src.samplers.multivariate.orthogonal import orthogonal
+from keyrng._src.samplers.multivariate.vonmises_fisher import vonmises_fisher
+from keyrng._src.samplers.multivariate.wishart import wishart
+from keyrng._src.samplers.orders.permutation import permutation, permuted_index
+from keyrng._src.version import __version__ as __version__
 
 __all__ = [
     "Key",

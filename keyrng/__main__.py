@@ -1,6 +1,6 @@
 """`python -m keyrng`."""
 
-from keyrng.cli import main
+from keyrng._src.cli import main
 
 if __name__ == "__main__":
     main()

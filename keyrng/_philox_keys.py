@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
 
-from keyrng._arguments import Shape, as_wide
-from keyrng._jax_internals.keys import register_key_implementation
-from keyrng.generators import PHILOX
-from keyrng.generators.stream import unstack
-from keyrng.laws.integers import BITS
-from keyrng.source import Source
-from keyrng.workarounds.pallas import jit_outside_pallas
+from keyrng._src.arguments import Shape, as_wide
+from keyrng._src.generators import PHILOX
+from keyrng._src.generators.stream import unstack
+from keyrng._src.jax_support.internals.keys import register_key_implementation
+from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
+from keyrng._src.keys.source import Source
+from keyrng._src.laws.integers import BITS
 
 
 def seed(number: jax.Array) -> jax.Array:

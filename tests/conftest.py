@@ -5,7 +5,7 @@ import jax
 import pytest
 
 import keyrng
-from keyrng.backends.library import problem_with
+from keyrng._src.backends.library import problem_with
 from tests.support import BACKENDS, IMPLS, use_backend
 
 jax.config.update("jax_num_cpu_devices", 4)

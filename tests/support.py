@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import keyrng
-from keyrng.backends.library import ISA_CAP, ISAS, load_library
+from keyrng._src.backends.library import ISA_CAP, ISAS, load_library
 
 ROOT = Path(__file__).parent.parent
 IMPLS = ("threefry2x32", "philox")

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from scipy import stats
 
-from keyrng.laws.counts import Count, Hat, binomial_count, poisson_count
-from keyrng.numerics.float_pairs import Pair
+from keyrng._src.laws.counts import Count, Hat, binomial_count, poisson_count
+from keyrng._src.numerics.float_pairs import Pair
 
 CHANCES = (1e-4, 0.01, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5)
 # SciPy's Poisson chances lose digits beyond this mean. tests/laws/test_counts_bound.py goes on.

@@ -1,4 +1,4 @@
-"""Show which of keyrng/workarounds/ the installed JAX still needs.
+"""Show which of keyrng/_src/jax_support/workarounds/ the installed JAX still needs.
 
 Each trick is replaced by its plain form in a program that depends on it. The table gives how many
 values change, and the plain form's costs over the trick's. A trick that makes no difference on
@@ -19,9 +19,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng.laws.gamma import value_at
-from keyrng.numerics.float_pairs import to_pair
-from keyrng.workarounds import rounding
+from keyrng._src.jax_support.workarounds import rounding
+from keyrng._src.laws.gamma import value_at
+from keyrng._src.numerics.float_pairs import to_pair
 
 
 class Probe(NamedTuple):

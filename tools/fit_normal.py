@@ -12,7 +12,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
-PACKAGE = Path(__file__).parent.parent / "keyrng"
+PACKAGE = Path(__file__).parent.parent / "keyrng" / "_src"
 OCTAVES, OCTAVE_DEGREE = 24, 7
 CENTRE_DEGREE, TAIL_DEGREE = 23, 28
 NOTICE = "Written by tools/fit_normal.py. Coefficients run from the highest degree down."

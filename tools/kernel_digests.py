@@ -15,7 +15,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from keyrng.backends.inventory import declared_kernels
+from keyrng._src.backends.inventory import declared_kernels
 
 TOOLS = Path(__file__).resolve().parent
 CSRC = TOOLS.parent / "csrc"

@@ -1,4 +1,4 @@
-"""Writes keyrng/quasirandom/joe_kuo.npz from the copy of Joe and Kuo's table that SciPy ships.
+"""Writes keyrng/_src/quasirandom/joe_kuo.npz from the copy of Joe and Kuo's table that SciPy ships.
 
 The file has one column per dimension. Row 0 is the primitive polynomial, with the coefficient of
 x**k in bit k. Row k is the initial number m_k, or 0 beyond the polynomial's degree. The first axis
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-TARGET = Path(__file__).parent.parent / "keyrng" / "quasirandom" / "joe_kuo.npz"
+TARGET = Path(__file__).parent.parent / "keyrng" / "_src" / "quasirandom" / "joe_kuo.npz"
 
 
 def main():

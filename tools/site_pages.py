@@ -9,25 +9,35 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).parent.parent
 # The reference groups the public names by the module that they come from.
 SECTIONS = {
-    "Keys": ("keys", "text", "trees"),
-    "Samplers": ("samplers",),
+    "Keys": ("keys",),
+    "Continuous samplers": ("continuous",),
+    "Discrete samplers": ("discrete",),
+    "Multivariate samplers": ("multivariate",),
+    "Orders and picks": ("orders", "picks"),
+    "Quasi-random points": ("quasirandom",),
     "Acceleration and backends": ("acceleration", "backends"),
     "Block functions": ("blocks",),
 }
 
 
+def _section_of(module: str) -> str:
+    """The innermost part of a module's name that a section lists."""
+    parts = reversed(module.split("."))
+    return next(title for part in parts for title, rooms in SECTIONS.items() if part in rooms)
+
+
 def _reference() -> str:
     imports = ast.parse((ROOT / "keyrng/__init__.py").read_text()).body
     origins = {
-        alias.name: statement.module.split(".")[1]
+        alias.name: _section_of(statement.module)
         for statement in imports
         if isinstance(statement, ast.ImportFrom) and statement.module.startswith("keyrng.")
         for alias in statement.names
         if alias.asname is None
     }
     lines = ["# keyrng", "The examples assume that `jax`, `jnp`, `np` and `keyrng` are imported."]
-    for title, modules in SECTIONS.items():
-        names = sorted((name for name in origins if origins[name] in modules), key=str.lower)
+    for title in SECTIONS:
+        names = sorted((name for name in origins if origins[name] == title), key=str.lower)
         lines += [f"## {title}", *(f"::: keyrng.{name}" for name in names)]
     return "\n\n".join(lines)
 
@@ -48,7 +58,7 @@ def on_files(files: Files, config: Any) -> Files:
     }
     for name, text in pages.items():
         files.append(File.generated(config, name, content=text))
-    for path in (ROOT / "LICENSE", *ROOT.glob("keyrng/*/LICENSE*"), *ROOT.glob("examples/*.*")):
+    for path in (ROOT / "LICENSE", *ROOT.glob("keyrng/**/LICENSE*"), *ROOT.glob("examples/*.*")):
         name = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(path)))
     return files

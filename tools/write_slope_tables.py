@@ -1,9 +1,9 @@
-"""Write the asymptotic series of keyrng/numerics/gamma_slope.py out for the kernels."""
+"""Write the asymptotic series of keyrng/_src/numerics/gamma_slope.py out for the kernels."""
 
 import subprocess
 from pathlib import Path
 
-from keyrng.numerics.gamma_slope import LENGTHS, asymptotic_table
+from keyrng._src.numerics.gamma_slope import LENGTHS, asymptotic_table
 
 HEADER = Path(__file__).parent.parent / "csrc" / "laws" / "gamma_slope_tables.h"
 NAMESPACE = "keyrng::KEYRNG_TARGET::gamma_slope"

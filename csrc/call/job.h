@@ -7,7 +7,7 @@
 
 namespace keyrng {
 
-// keyrng/backends/native_lowering.py keeps its calls within these.
+// keyrng/_src/backends/native_lowering.py keeps its calls within these.
 constexpr int kMaxParameters = 8;
 constexpr int kMaxAxes = 16;
 constexpr int kMaxParameterAxes = 6;

@@ -1,5 +1,5 @@
 // Rejection sampling over a tile. The rejected elements are packed together before each further
-// attempt, so that no lane idles while another retries. Twin of keyrng/laws/rejection.py.
+// attempt, so that no lane idles while another retries. Twin of keyrng/_src/laws/rejection.py.
 #pragma once
 
 #include "cpu/staged_inputs.h"

@@ -1,5 +1,5 @@
 // Angles from the mean of a von Mises-Fisher distribution, by Wood's rejection (1994). Twin of
-// keyrng/laws/angles.py, which explains the method.
+// keyrng/_src/laws/angles.py, which explains the method.
 #pragma once
 
 #include "laws/exponential.h"

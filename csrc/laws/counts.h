@@ -1,4 +1,4 @@
-// Poisson and binomial counts. Twin of keyrng/laws/counts.py, which explains the method.
+// Poisson and binomial counts. Twin of keyrng/_src/laws/counts.py, which explains the method.
 #pragma once
 
 #include "laws/staged.h"
@@ -146,7 +146,7 @@ KEYRNG_INLINE F deviance(F middle, F mean, F excess) {
 }
 
 // Hörmann's transformed rejection (1993). It picks a cell of `width` integers, and spare bits pick
-// one of those. `Hat` in keyrng/laws/counts.py explains the constants.
+// one of those. `Hat` in keyrng/_src/laws/counts.py explains the constants.
 template <class Law, class F>
 class Hat {
  public:

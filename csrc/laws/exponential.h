@@ -1,4 +1,4 @@
-// The exponential and Gumbel laws. Twin of keyrng/laws/exponential.py.
+// The exponential and Gumbel laws. Twin of keyrng/_src/laws/exponential.py.
 #pragma once
 
 #include "laws/uniform.h"

@@ -1,5 +1,5 @@
 // The gamma law by Marsaglia and Tsang's rejection ("A simple method for generating gamma
-// variables", 2000). Twin of keyrng/laws/gamma.py, which derives it.
+// variables", 2000). Twin of keyrng/_src/laws/gamma.py, which derives it.
 #pragma once
 
 #include "laws/exponential.h"

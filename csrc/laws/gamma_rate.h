@@ -1,5 +1,5 @@
-// The random rate of a negative binomial count, less its anchor. Twin of keyrng/laws/gamma_rate.py,
-// which explains the method.
+// The random rate of a negative binomial count, less its anchor. Twin of
+// keyrng/_src/laws/gamma_rate.py, which explains the method.
 #pragma once
 
 #include "laws/counts.h"

@@ -1,6 +1,6 @@
-// How a gamma draw moves with its shape. Twin of keyrng/numerics/gamma_slope.py, which explains the
-// three expansions. Here their recurrences are multiplied through by their denominators, since a
-// division in each step would cost more than all the rest.
+// How a gamma draw moves with its shape. Twin of keyrng/_src/numerics/gamma_slope.py, which
+// explains the three expansions. Here their recurrences are multiplied through by their
+// denominators, since a division in each step would cost more than all the rest.
 #pragma once
 
 #include "laws/gamma_slope_tables.h"

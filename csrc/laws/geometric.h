@@ -1,4 +1,4 @@
-// The geometric law. Twin of keyrng/laws/geometric.py, which explains the method.
+// The geometric law. Twin of keyrng/_src/laws/geometric.py, which explains the method.
 #pragma once
 
 #include "laws/counts.h"

@@ -1,5 +1,5 @@
 // Hypergeometric counts, as binomial counts thinned once more. Twin of
-// keyrng/laws/hypergeometric.py, which explains the method.
+// keyrng/_src/laws/hypergeometric.py, which explains the method.
 #pragma once
 
 #include "laws/counts.h"

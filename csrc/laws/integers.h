@@ -1,4 +1,4 @@
-// The laws of integers: bits, bernoulli and randint. Twin of keyrng/laws/integers.py.
+// The laws of integers: bits, bernoulli and randint. Twin of keyrng/_src/laws/integers.py.
 #pragma once
 
 #include "laws/law.h"

@@ -1,5 +1,5 @@
 // The standard normal, as sqrt(2) erfinv(u) of the u that JAX takes from the same word.
-// Twin of keyrng/laws/normal.py.
+// Twin of keyrng/_src/laws/normal.py.
 #pragma once
 
 #include "laws/normal_tables.h"

@@ -1,5 +1,5 @@
 // A keyed bijection on [0, n), for n up to 2^32: a Feistel network with cycle walking (Black and
-// Rogaway, 2002). Twin of keyrng/laws/permutation.py.
+// Rogaway, 2002). Twin of keyrng/_src/laws/permutation.py.
 #pragma once
 
 #include "laws/staged.h"

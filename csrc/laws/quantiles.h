@@ -1,4 +1,4 @@
-// Laws that are a closed form of one uniform. Twin of keyrng/laws/quantiles.py.
+// Laws that are a closed form of one uniform. Twin of keyrng/_src/laws/quantiles.py.
 #pragma once
 
 #include "laws/exponential.h"

@@ -11,7 +11,7 @@
 //
 //   template <class F> Proposal<F> attempt(const Prepared<F>&, WideOf<F>...)
 //     Only for a law that rejects, which sets kAttempts. It gets the element's wide word from each
-//     of the attempt's streams, which are numbered as in keyrng/laws/rejection.py.
+//     of the attempt's streams, which are numbered as in keyrng/_src/laws/rejection.py.
 //
 //   template <class Output, class F> auto finish(const Prepared<F>&, [F accepted,] Reads...)
 //     Lanes of Output, or of a wider unsigned integer whose low end is the output. `accepted` is

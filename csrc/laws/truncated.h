@@ -1,4 +1,5 @@
-// The truncated normal, by inversion. Twin of keyrng/laws/truncated.py, which explains the method.
+// The truncated normal, by inversion. Twin of keyrng/_src/laws/truncated.py, which explains the
+// method.
 #pragma once
 
 #include "laws/exponential.h"

@@ -1,4 +1,4 @@
-// Uniform floats. Twin of keyrng/laws/uniform.py.
+// Uniform floats. Twin of keyrng/_src/laws/uniform.py.
 #pragma once
 
 #include "laws/law.h"

@@ -1,4 +1,4 @@
-// The inverse Gaussian law, by Michael, Schucany and Haas (1976). Twin of keyrng/laws/wald.py.
+// The inverse Gaussian law, by Michael, Schucany and Haas (1976). Twin of keyrng/_src/laws/wald.py.
 #pragma once
 
 #include "laws/quantiles.h"

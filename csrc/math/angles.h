@@ -7,7 +7,7 @@ namespace keyrng::KEYRNG_TARGET {
 
 constexpr double kPi = 3.141592653589793;
 
-// sin(pi x) for |x| <= 1/2. Twin of sin_pi in keyrng/numerics/elementary.py.
+// sin(pi x) for |x| <= 1/2. Twin of sin_pi in keyrng/_src/numerics/elementary.py.
 template <class F, class T = Real<F>>
 KEYRNG_INLINE F sin_pi(F x) {
   constexpr int kDegree = sizeof(T) == 4 ? 13 : 21;

@@ -1,4 +1,4 @@
-// The binary exponents of normal floats. Twin of keyrng/numerics/exponents.py.
+// The binary exponents of normal floats. Twin of keyrng/_src/numerics/exponents.py.
 #pragma once
 
 #include "math/lanes.h"

@@ -1,4 +1,4 @@
-// Twin of `scramble` in keyrng/laws/permutation.py.
+// Twin of `scramble` in keyrng/_src/laws/permutation.py.
 #pragma once
 
 #include "math/lanes.h"

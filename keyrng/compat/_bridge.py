@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from keyrng._arguments import is_traced
+from keyrng._src.arguments import is_traced
 from keyrng.compat._float_mode import ieee_arithmetic
 
 Emulation = Callable[..., None]

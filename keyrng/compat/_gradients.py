@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._arguments import is_traced, working_dtype
+from keyrng._src.arguments import is_traced, working_dtype
 from keyrng.compat._bridge import Emulation, Layout, any_traced, on_host
 
 TangentRule = Callable[[list[jax.Array], Any, Sequence[Any], Sequence[Any]], jax.Array]

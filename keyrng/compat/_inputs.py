@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._arguments import (
+from keyrng._src.arguments import (
     FLOATS,
     SMALL_FLOATS,
     SMALL_INTEGERS,
@@ -17,8 +17,8 @@ from keyrng._arguments import (
     as_real,
     is_traced,
 )
+from keyrng._src.numerics.wide import to_wide
 from keyrng.compat._float_mode import ieee_arithmetic
-from keyrng.numerics.wide import to_wide
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)

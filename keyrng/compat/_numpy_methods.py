@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keyrng._arguments import is_traced
+from keyrng._src.arguments import is_traced
 
 _METHODS_BY_PARAMETERS = {
     "": "bytes rand randn random random_sample tomaxint "

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from keyrng._arguments import ShapeLike, as_shape
+from keyrng._src.arguments import ShapeLike, as_shape
 from keyrng.compat import _fma, _libm
 from keyrng.compat._bridge import (
     Layout,

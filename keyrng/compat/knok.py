@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng._arguments import ShapeLike, as_exact_dtype, as_shape
+from keyrng._src.arguments import ShapeLike, as_exact_dtype, as_shape
 from keyrng.compat._bridge import (
     Layout,
     check_early,

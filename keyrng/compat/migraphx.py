@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng._arguments import FLOATS, INTEGERS, ShapeLike, as_exact_dtype, as_shape, require_choice
+from keyrng._src.arguments import (
+    FLOATS,
+    INTEGERS,
+    ShapeLike,
+    as_exact_dtype,
+    as_shape,
+    require_choice,
+)
 from keyrng.compat._bridge import Layout, on_host
 from keyrng.compat._inputs import FLOAT32, Seed, as_seed
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from keyrng._arguments import FLOATS, INTEGERS, as_exact_dtype, as_real, is_traced
+from keyrng._src.arguments import FLOATS, INTEGERS, as_exact_dtype, as_real, is_traced
 from keyrng.compat._bridge import Layout, any_traced, needs_callback, on_host, words_layout
 from keyrng.compat._float_mode import ieee_arithmetic
 from keyrng.compat._inputs import FLOAT32, require_single, require_type

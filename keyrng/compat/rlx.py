@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from keyrng._arguments import Parameter, ShapeLike, as_real, as_shape, require_choice
+from keyrng._src.arguments import Parameter, ShapeLike, as_real, as_shape, require_choice
 from keyrng.compat import _libm
 from keyrng.compat._bridge import (
     Layout,

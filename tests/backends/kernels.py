@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-from keyrng.backends.inventory import declared_kernels
-from keyrng.backends.verification import Comparison
-from keyrng.generators import GENERATORS
+from keyrng._src.backends.inventory import declared_kernels
+from keyrng._src.backends.verification import Comparison
+from keyrng._src.generators import GENERATORS
 
 comparison = functools.cache(Comparison)
 """The CPU's tests and the simulator's share what jnp gives, which is slow to compile."""

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import keyrng
-from keyrng.laws.normal import normal_float
-from keyrng.laws.platform import lowering_for
+from keyrng._src.laws.normal import normal_float
+from keyrng._src.laws.platform import lowering_for
 from tests.samplers.contract import Trial, families, precision_for
 from tests.samplers.test_contract import assert_agree
 from tests.support import assert_close, host

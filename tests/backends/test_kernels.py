@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import keyrng
-from keyrng.backends.inventory import listed_kernels
-from keyrng.backends.library import TARGET, load_library
-from keyrng.backends.verification import Comparison
-from keyrng.generators import PHILOX
-from keyrng.laws.integers import BITS
-from keyrng.laws.normal import NORMAL
-from keyrng.source import open_key
+from keyrng._src.backends.inventory import listed_kernels
+from keyrng._src.backends.library import TARGET, load_library
+from keyrng._src.backends.verification import Comparison
+from keyrng._src.generators import PHILOX
+from keyrng._src.keys.source import open_key
+from keyrng._src.laws.integers import BITS
+from keyrng._src.laws.normal import NORMAL
 from tests.backends.kernels import assert_holds_what_is_declared, comparison, every_kernel
 from tests.support import assert_same, each_isa, host, use_backend
 

@@ -9,8 +9,8 @@ import jax
 import pytest
 
 import keyrng
-from keyrng.backends.library import library_path, load_library
-from keyrng.backends.stamp import is_current
+from keyrng._src.backends.library import library_path, load_library
+from keyrng._src.backends.stamp import is_current
 from tests.support import ROOT, run_python
 
 # An FFI handler that claims a version of the interface which no jaxlib has.
@@ -30,10 +30,10 @@ import importlib.machinery, importlib.util, sys
 spec = importlib.machinery.ModuleSpec("keyrng_native", None, is_package=True)
 spec.submodule_search_locations.append(sys.argv.pop())
 sys.modules["keyrng_native"] = importlib.util.module_from_spec(spec)
-import keyrng, keyrng.cli
+import keyrng, keyrng._src.cli
 for n in (1000, 2000):
     print(keyrng.bits(keyrng.key(0), n)[-1])
-keyrng.cli.main()
+keyrng._src.cli.main()
 """
 
 

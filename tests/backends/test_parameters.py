@@ -11,10 +11,10 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import keyrng
-from keyrng.backends.primitive import draw
-from keyrng.backends.request import Request
-from keyrng.generators import PHILOX
-from keyrng.laws.integers import RANDINT
+from keyrng._src.backends.primitive import draw
+from keyrng._src.backends.request import Request
+from keyrng._src.generators import PHILOX
+from keyrng._src.laws.integers import RANDINT
 from tests.support import assert_same
 
 SHAPE = (2048, 2048)

@@ -13,8 +13,8 @@ import pytest
 from scipy import stats
 
 import keyrng
-from keyrng.cli import main
-from keyrng.cli.battery_streams import CHUNK_WORDS, PATTERNS, chunks
+from keyrng._src.cli import main
+from keyrng._src.cli.battery_streams import CHUNK_WORDS, PATTERNS, chunks
 from tests.support import ROOT, assert_same, use_backend
 
 LENGTH = 2 * CHUNK_WORDS

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from keyrng.backends.library import library_path
-from keyrng.cli import main
+from keyrng._src.backends.library import library_path
+from keyrng._src.cli import main
 from tests.support import ROOT, run_python
 
 THREEFRY_PARITY = (0x1BD11BDA).to_bytes(4, "little")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from keyrng.cli import main
+from keyrng._src.cli import main
 from tests.support import run_python
 
 SURROUNDINGS = """

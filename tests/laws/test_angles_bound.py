@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import integrate
 
-from keyrng.laws import angles
-from keyrng.numerics.angle_slope import angle_slope
+from keyrng._src.laws import angles
+from keyrng._src.numerics.angle_slope import angle_slope
 from tests.samplers.references import angle_from_mean
 
 KAPPAS = [0.0, 1e-5, 0.3, 1.0, 4.0, 30.0, 1e3, 1e8]

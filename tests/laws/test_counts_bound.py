@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keyrng.laws import counts
+from keyrng._src.laws import counts
 
 BOUND = 3e-5
 # The test against `v` rounds a chance by at most 2**-24, and over 70 % of attempts succeed.

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from keyrng.laws import counts
-from keyrng.laws.hypergeometric import chance_to_keep, urn_of
+from keyrng._src.laws import counts
+from keyrng._src.laws.hypergeometric import chance_to_keep, urn_of
 from tests.laws.test_counts_bound import rejection_law, search_law
 from tests.samplers.references import hypergeometric_chances
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyrng
-from keyrng.laws import exponential, quantiles, truncated
-from keyrng.laws.uniform import SIGNED
-from keyrng.numerics import triangle as triangle_numerics
-from keyrng.samplers import inversion
-from keyrng.source import open_key
+from keyrng._src.keys.source import open_key
+from keyrng._src.laws import exponential, quantiles, truncated
+from keyrng._src.laws.uniform import SIGNED
+from keyrng._src.numerics import triangle as triangle_numerics
+from keyrng._src.samplers.continuous import inversion
 from tests.samplers.contract import precision_for
 from tests.support import each_isa, use_backend
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import keyrng
-from keyrng.laws.normal import normal_double, normal_float
+from keyrng._src.laws.normal import normal_double, normal_float
 from tests.support import host
 
 MILLION = (10**6,)

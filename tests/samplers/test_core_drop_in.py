@@ -15,10 +15,10 @@ from jax.experimental import checkify
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._arguments import SMALL_FLOATS, SMALL_INTEGERS
-from keyrng.laws.normal import full_tailed_normal
-from keyrng.samplers import integers
-from keyrng.source import open_key
+from keyrng._src.arguments import SMALL_FLOATS, SMALL_INTEGERS
+from keyrng._src.keys.source import open_key
+from keyrng._src.laws.normal import full_tailed_normal
+from keyrng._src.samplers.discrete.bernoulli import _fine_threshold
 from tests.support import assert_same, host
 
 KEY = keyrng.key(11)
@@ -197,7 +197,7 @@ def test_fine_bernoulli_compares_64_bits(key):
 
 @given(p=st.floats(0, 1, width=32, exclude_max=True))
 def test_a_float32_threshold_is_exact(p):
-    high, low = jax.jit(integers._fine_threshold, static_argnums=1)(np.float32(p), jnp)
+    high, low = jax.jit(_fine_threshold, static_argnums=1)(np.float32(p), jnp)
     assert int(high) << 32 | int(low) == int(Fraction(p) * 2**64)
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 import keyrng
-from keyrng.laws.gamma_rate import rate_at
-from keyrng.numerics.float_pairs import Pair
-from keyrng.samplers.negative_binomial import split_mean
+from keyrng._src.laws.gamma_rate import rate_at
+from keyrng._src.numerics.float_pairs import Pair
+from keyrng._src.samplers.discrete.negative_binomial import split_mean
 from tests.samplers import references
 from tests.samplers.contract import Projection
 from tests.samplers.fit import assert_fits

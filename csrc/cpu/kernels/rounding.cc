@@ -1,4 +1,4 @@
-// Stochastic rounding from float32 to bfloat16. Twin of keyrng/laws/rounding.py.
+// Stochastic rounding from float32 to bfloat16. Twin of keyrng/_src/laws/rounding.py.
 #include "cpu/tile.h"
 
 namespace keyrng::KEYRNG_TARGET {

@@ -1,4 +1,5 @@
-// The least logit of each row that top-k, top-p and min-p keep. Twin of keyrng/rows/cutoff.py.
+// The least logit of each row that top-k, top-p and min-p keep. Twin of
+// keyrng/_src/picks/cutoff.py.
 //
 // The definition bisects; this finds the same value by quickselect with several pivots.
 #include "cpu/picks/scores.h"

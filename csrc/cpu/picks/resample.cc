@@ -1,4 +1,4 @@
-// Systematic and stratified resampling. Twin of keyrng/rows/ancestors.py.
+// Systematic and stratified resampling. Twin of keyrng/_src/picks/ancestors.py.
 //
 // The particles share the line from 0 to `num` by weight, and ancestor j is the one that holds the
 // point j + u. Places on the line are fixed-point numbers with 32 bits of fraction.

@@ -1,4 +1,4 @@
-// Weighted picks by a walk down a tree of sums. Twin of keyrng/rows/tree.py.
+// Weighted picks by a walk down a tree of sums. Twin of keyrng/_src/picks/sum_tree.py.
 //
 // The three ways through a job that follow do the same arithmetic, so they give the same picks.
 #include "cpu/picks/share_table.h"

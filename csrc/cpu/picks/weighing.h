@@ -1,4 +1,5 @@
-// How logits and weights become the leaves of a tree of sums. Twin of keyrng/rows/weighing.py.
+// How logits and weights become the leaves of a tree of sums. Twin of
+// keyrng/_src/picks/weighing.py.
 //
 // Each lane may belong to another row. A weighing is built from `extreme`, which reduces the rows
 // by the operation that it is given, and from the rows' scales and floors.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keyrng._arguments import working_dtype
+from keyrng._src.arguments import working_dtype
 from keyrng.compat._bisect import fill_by_bisection
 from keyrng.compat._bridge import chunks
 from keyrng.compat._engines import Engine

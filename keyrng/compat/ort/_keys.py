@@ -8,10 +8,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from keyrng._arguments import (
-    Parameter,
-    require_choice,
-)
+from keyrng._src.arguments import Parameter, require_choice
 from keyrng.compat import _curand
 from keyrng.compat._bridge import (
     Layout,

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 
 from jax.typing import ArrayLike
 
-from keyrng._arguments import (
-    require_choice,
-)
+from keyrng._src.arguments import require_choice
 from keyrng.compat._inputs import (
     Seed,
     as_seed,

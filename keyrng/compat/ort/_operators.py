@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from keyrng._arguments import (
+from keyrng._src.arguments import (
     FLOATS,
     INTEGERS,
     Parameter,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from keyrng._arguments import working_dtype
+from keyrng._src.arguments import working_dtype
 from keyrng.compat import _libm
 from keyrng.compat._bridge import CHUNK
 from keyrng.compat._curand import Spans

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keyrng._arguments import working_dtype
+from keyrng._src.arguments import working_dtype
 from keyrng.compat import _curand, _libm
 from keyrng.compat._curand import Conversion, Spans, Subsequences
 from keyrng.compat._fma import fma

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from keyrng._arguments import is_traced, require_choice
+from keyrng._src.arguments import is_traced, require_choice
 from keyrng.compat import _curand
 from keyrng.compat._bridge import Layout, on_host, words_layout
 from keyrng.compat._gpus import as_resident_threads, require_gpu_if_large

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keyrng._arguments import working_dtype
+from keyrng._src.arguments import working_dtype
 
 Places = slice | np.ndarray
 """Elements of a flat tensor: `EVERYWHERE`, or their sorted indices.

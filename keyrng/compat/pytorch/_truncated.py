@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keyrng._arguments import working_dtype
+from keyrng._src.arguments import working_dtype
 from keyrng.compat.pytorch._keys import Generator, Key, resumed
 from keyrng.compat.pytorch._tensors import EVERYWHERE, Places, rounded
 

@@ -8,7 +8,7 @@ import pytest
 from jax.experimental import compute_on
 
 import keyrng
-from keyrng.backends import choice, library
+from keyrng._src.backends import choice, library
 
 
 @pytest.fixture(autouse=True)

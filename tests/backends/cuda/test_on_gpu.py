@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import keyrng
-from keyrng.backends.verification import Comparison
+from keyrng._src.backends.verification import Comparison
 from tests.backends.kernels import every_kernel
 from tests.support import assert_same, use_backend
 

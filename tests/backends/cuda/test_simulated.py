@@ -14,9 +14,9 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import keyrng
-from keyrng.backends import choice, native_lowering
-from keyrng.backends.inventory import listed_kernels
-from keyrng.backends.library import Library, _register_handlers
+from keyrng._src.backends import choice, native_lowering
+from keyrng._src.backends.inventory import listed_kernels
+from keyrng._src.backends.library import Library, _register_handlers
 from tests.backends.kernels import assert_holds_what_is_declared, comparison, every_kernel
 from tests.backends.test_parameters import check_broadcast, sharding
 from tests.support import ROOT, assert_same

@@ -1,0 +1,1 @@
+"""keyrng's implementation. Import from `keyrng` instead: anything here may move."""

@@ -1,0 +1,58 @@
+"""Makes programs that were written for `jax.random` run on keyrng, on request."""
+
+import threading
+
+import jax
+import numpy as np
+
+from keyrng._src.acceleration import bindings, same_values
+
+_lock = threading.Lock()
+_state = (False, False)
+"""Whether keyrng serves JAX's bits, and whether it serves JAX's samplers."""
+
+
+def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
+    """Make `jax.random` itself run on keyrng, in your code and inside libraries.
+
+    Plain `accelerate()` computes JAX's ThreeFry bits with keyrng's CPU kernels, and every draw
+    stays bit-identical. `samplers=True` also puts keyrng's samplers behind `jax.random`, which is
+    much faster for `gamma`, `poisson` and the like. Draws then follow the same distributions with
+    other values. Keys, bits, arguments, shapes and dtypes stay JAX's, and a call that keyrng cannot
+    serve goes to JAX's own function.
+
+    The setting holds for the whole process, until the next call. Functions that were jitted earlier
+    follow it. A sampler that you imported by name beforehand stays JAX's, so call this first.
+
+    Args:
+        enabled: False restores JAX as it was.
+        samplers: Whether to replace the samplers too, and so change their values.
+
+    Examples:
+        >>> key = jax.random.key(0)
+        >>> keyrng.accelerate(samplers=True)
+        >>> bool(jax.random.gamma(key, 2.5) == keyrng.gamma(key, 2.5))
+        True
+        >>> keyrng.accelerate(False)
+    """
+    global _state
+    for name, value in ("enabled", enabled), ("samplers", samplers):
+        if not isinstance(value, int | np.bool_):
+            raise TypeError(f"{name} must be True or False, got {value!r}")
+    wanted = bool(enabled), bool(enabled and samplers)
+    with _lock:
+        if wanted != _state:
+            same_values.switch(wanted[0])
+            bindings.switch(wanted[1])
+            _state = wanted
+            jax.clear_caches()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext keyrng`, which is `accelerate(samplers=True)`."""
+    accelerate(samplers=True)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%unload_ext keyrng`, which is `accelerate(False)`."""
+    accelerate(False)

@@ -1,0 +1,162 @@
+"""Checks of values that are known before a program runs, and that the host can read for free."""
+
+import contextlib
+import contextvars
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from keyrng._src.jax_support.internals.types import ConcreteArray, is_traced
+
+Numbers = jax.Array | np.ndarray
+
+_FEW = 32
+"""Up to this many numbers, Python reduces a list faster than NumPy can start."""
+
+_PLAIN = {float, int, bool, str, *(type(np.dtype(code)) for code in ("f4", "f8", "i4", "i8"))}
+
+_checks_values = contextvars.ContextVar("keyrng_checks_values", default=True)
+
+
+@contextlib.contextmanager
+def unchecked_values() -> Iterator[None]:
+    """Treat every value as traced, so that no sampler raises because of one. Per thread."""
+    token = _checks_values.set(False)
+    try:
+        yield
+    finally:
+        _checks_values.reset(token)
+
+
+def checks_values() -> bool:
+    """False inside `unchecked_values`."""
+    return _checks_values.get()
+
+
+def is_on_host(value: object) -> bool:
+    """False for a JAX array that is traced, on an accelerator, or shared with other processes."""
+    if not isinstance(value, jax.Array):
+        return True
+    return not is_traced(value) and _is_cpu(value.sharding)
+
+
+@functools.lru_cache(maxsize=64)
+def _is_cpu(sharding: jax.sharding.Sharding) -> bool:
+    device: Any = next(iter(sharding.device_set))
+    return sharding.is_fully_addressable and device.platform == "cpu"
+
+
+def known_value(value: Numbers) -> np.ndarray | None:
+    """The value to check, or None if it must count as traced.
+
+    Reading an accelerator's array would stall the program until the device has caught up.
+    """
+    return np.asarray(value) if _checks_values.get() and is_on_host(value) else None
+
+
+def few_floats(value: Any) -> list[float] | None:
+    """The known elements of a small float32 JAX array, or None for any other value.
+
+    This is the usual parameter of an eager draw, and going through NumPy would double its time.
+    """
+    if type(value) is not ConcreteArray or not _checks_values.get():
+        return None
+    try:
+        view = memoryview(value)
+    except BufferError:
+        # The array is sharded, on an accelerator, or of a dtype that Python has no format for.
+        return None
+    if view.format == "=f" and 0 < view.nbytes <= 4 * _FEW and view.c_contiguous:
+        return list(view.cast("B").cast("f"))
+    return None
+
+
+def lies_between(low: float, high: float, values: Numbers) -> bool:
+    """Whether no value is known to be NaN or outside the open interval."""
+    for number in few_floats(values) or extremes(values) or ():  # noqa: SIM110
+        if not low < number < high:
+            return False
+    return True
+
+
+def extremes(value: Numbers) -> tuple[Any, Any] | None:
+    """The least and greatest element as Python numbers, or None if unknown or empty.
+
+    Both are NaN if any element is. This is the cheapest way to check a large array.
+    """
+    known = known_value(value)
+    if known is None or not known.size:
+        return None
+    if known.size <= _FEW:
+        numbers = known.ravel().tolist()
+        has_nan = any(map(math.isnan, numbers))
+        return (math.nan, math.nan) if has_nan else (min(numbers), max(numbers))
+    if known.dtype.itemsize == 2:
+        # NumPy reduces half precision one element at a time, and converts it much faster.
+        known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
+    return known.min().item(), known.max().item()
+
+
+def is_free_of_nan(values: jax.Array, size: Any) -> bool:
+    """Whether a draw of this size is small, known and without NaN. Otherwise, check its inputs."""
+    if type(size) is not int or size > _FEW:
+        return False
+    numbers = few_floats(values) or extremes(values)
+    return numbers is not None and not any(map(math.isnan, numbers))
+
+
+def require_within(least: float, most: float, rule: str, **parameter: Numbers) -> None:
+    """Raise `ValueError(rule)` if the one parameter is known to leave [least, most] or be NaN."""
+    ((name, value),) = parameter.items()
+    for end in few_floats(value) or extremes(value) or ():
+        if not least <= end <= most:
+            raise ValueError(f"{rule}; got {name}={value.dtype.type(end)!s}")
+
+
+def require(condition: Callable[..., Any], rule: str, **parameters: Numbers) -> None:
+    """Raise `ValueError(rule)` unless `condition(*parameters)` holds, if they are all known."""
+    known: list[Any] = [known_value(value) for value in parameters.values()]
+    if any(value is None for value in known):
+        return
+    with np.errstate(all="ignore"):
+        holds = np.asarray(condition(*known))
+    if holds.all() if holds.ndim else holds:
+        return
+    first = np.unravel_index(np.argmin(holds), holds.shape)
+    culprits = np.broadcast_arrays(*known)
+    if culprits[0].ndim < holds.ndim:
+        first = ()
+    got = ", ".join(f"{name}={bad[first]}" for name, bad in zip(parameters, culprits, strict=True))
+    raise ValueError(f"{rule}; got {got}")
+
+
+def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
+    """Remember a check's results for Python numbers: it takes longer than a small eager draw.
+
+    Arrays and containers bypass the cache.
+    """
+
+    @functools.lru_cache(maxsize=256, typed=True)
+    def cached(is_checked: bool, *arguments: Any) -> Any:
+        return check(*arguments)
+
+    @functools.wraps(check)
+    def call(*arguments: Any) -> Any:
+        types = set(map(type, arguments))
+        if not types <= _PLAIN and (ConcreteArray in types or any(map(_may_hold_array, arguments))):
+            return check(*arguments)
+        return cached(_checks_values.get(), *arguments)
+
+    return call
+
+
+def _may_hold_array(value: object) -> bool:
+    if type(value) in _PLAIN or isinstance(value, np.dtype):
+        return False
+    if type(value).__hash__ is None or isinstance(value, tuple):
+        return True
+    return hasattr(value, "__array__") or hasattr(value, "__jax_array__")

@@ -1,0 +1,1 @@
+"""What keyrng needs to know of JAX and XLA beyond their public interface."""

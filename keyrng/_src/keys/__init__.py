@@ -1,0 +1,1 @@
+"""Keys: making, deriving, storing and opening them."""

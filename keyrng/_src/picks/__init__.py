@@ -1,0 +1,1 @@
+"""Weighted picks: `categorical`, `choice` and `resample`, and the row operations behind them."""

@@ -1,0 +1,66 @@
+"""The least logit that top-k, top-p and min-p keep, found without a sort.
+
+Top-k is from Fan, Lewis and Dauphin (2018), top-p from Holtzman et al. (2020), and min-p from
+Nguyen et al. (2025). Each keeps the logits from some value up, so one floor stands for all three.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from keyrng._src.picks.operation import RowOperation
+from keyrng._src.picks.weighing import widened
+
+
+def _float_at(rank: jax.Array, dtype: np.dtype) -> jax.Array:
+    """The float with this many bit patterns below it, from the negative NaNs up."""
+    sign = rank.dtype.type(1 << (8 * dtype.itemsize - 1))
+    return widened(lax.bitcast_convert_type(jnp.where(rank >= sign, rank ^ sign, ~rank), dtype))
+
+
+def _largest_float(
+    holds: Callable[[jax.Array], jax.Array], top: jax.Array, is_wanted: jax.Array, dtype: np.dtype
+) -> jax.Array:
+    """The largest float up to `top` for which a condition holds, by bisection on its bits."""
+    unsigned, bits = np.dtype(f"u{dtype.itemsize}"), 8 * dtype.itemsize
+
+    def settle_bit(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        bit, rank = state
+        trial = _float_at(rank | bit, dtype)
+        # Ranks below that of -inf are NaN with the sign set, and must pass.
+        passes = jnp.where(jnp.isnan(trial), jnp.signbit(trial), (trial <= top) & holds(trial))
+        return bit >> 1, jnp.where(passes, rank | bit, rank)
+
+    first_bit = jnp.where(is_wanted.any(), unsigned.type(1 << (bits - 1)), unsigned.type(0))
+    start = first_bit, jnp.zeros(jnp.broadcast_shapes(top.shape, is_wanted.shape), unsigned)
+    _, rank = lax.while_loop(lambda state: state[0] > 0, settle_bit, start)
+    return jnp.where(is_wanted, _float_at(rank, dtype), -np.inf)
+
+
+def _cutoff(logits: jax.Array, *settings: jax.Array, width: int) -> jax.Array:
+    """The settings are a scale, k, the share of the mass to drop, and a gap below the top.
+
+    A k of 0, a share of 0 and a gap of -inf each keep everything.
+    """
+    x = widened(logits)
+    scale, k, dropped, gap, top = jnp.broadcast_arrays(*settings, x.max(-1, keepdims=True))
+
+    def keeps_k(floor: jax.Array) -> jax.Array:
+        return (x >= floor).sum(-1, np.int32, keepdims=True) >= k
+
+    floor = _largest_float(keeps_k, top, (k > 0) & (k < x.shape[-1]), logits.dtype)
+    weights = jnp.where(x < floor, 0, jnp.exp(jnp.where(x == top, 0, (x - top) * scale)))
+    # The dropped mass is summed, not the kept one, so that a top_p near 1 loses no precision.
+    allowed = weights.sum(-1, keepdims=True) * dropped
+
+    def drops_little(floor: jax.Array) -> jax.Array:
+        return jnp.where(x < floor, weights, 0).sum(-1, keepdims=True) <= allowed
+
+    floor = jnp.maximum(floor, _largest_float(drops_little, top, dropped > 0, logits.dtype))
+    return jnp.where(gap > -np.inf, jnp.maximum(floor, top + gap), floor)
+
+
+CUTOFF = RowOperation("cutoff", _cutoff)

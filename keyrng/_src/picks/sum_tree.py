@@ -1,0 +1,167 @@
+"""Indices drawn in proportion to weights, at a cost of one pass plus log(n) steps per draw.
+
+This is sampling from a sum tree (Wong and Easton, 1980). The weights are summed in pairs, the pairs
+in pairs, and so on; a draw then walks down from the total. Each step compares only two sums, with a
+uniform number of its own, so a small weight keeps its share beside any large one, which a running
+sum would round away.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from keyrng._src.arguments import static_size
+from keyrng._src.jax_support.workarounds.fusion import in_own_branch
+from keyrng._src.laws.permutation import scramble
+from keyrng._src.laws.uniform import signed_float
+from keyrng._src.picks.operation import RowOperation
+from keyrng._src.picks.weighing import Weighing, by_logits, by_scaled_logits, by_weights
+
+Weigh = Callable[[jax.Array], jax.Array]
+_LONGEST_KNOCKOUT = 8
+
+
+def _pick_by_logits(logits: jax.Array, words: jax.Array, *scaling: jax.Array, width: int) -> Any:
+    """`scaling` is empty, or a scale and a floor. An infinite scale picks the first largest."""
+    if not scaling:
+        return _pick_leaf(words, logits, by_logits(logits))
+    picks = _pick_leaf(words, logits, by_scaled_logits(logits, *scaling))
+    is_greedy = (scaling[0] == np.inf) & (picks >= 0)
+
+    def with_greedy_rows() -> jax.Array:
+        return jnp.where(is_greedy, lax.argmax(logits, logits.ndim - 1, np.int32)[..., None], picks)
+
+    return in_own_branch(is_greedy.any(), with_greedy_rows, lambda: picks)
+
+
+def _pick_by_weights(weights: jax.Array, words: jax.Array, *, width: int) -> jax.Array:
+    return _pick_leaf(words, weights, by_weights(weights))
+
+
+PICK_BY_LOGITS = RowOperation("pick_by_logits", _pick_by_logits, takes_many_draws=True, tiny=8)
+PICK_BY_WEIGHTS = RowOperation("pick_by_weights", _pick_by_weights, takes_many_draws=True, tiny=8)
+"""Each takes two words for one pick, which is -1 in an invalid row."""
+
+
+def _pick_leaf(words: jax.Array, scores: jax.Array, weighing: Weighing) -> jax.Array:
+    n = scores.shape[-1]
+    if isinstance(n, int):
+        walk = _knockout if n <= _LONGEST_KNOCKOUT else _walk
+    else:
+        walk = _walk_of_any_width
+    leaf, total = walk(words, scores, weighing.weigh)
+    return jnp.where(weighing.is_valid(total), leaf, -1)
+
+
+def _entries(table: jax.Array, index: jax.Array) -> jax.Array:
+    return jnp.take_along_axis(
+        table, index, -1, mode="promise_in_bounds", wrap_negative_indices=False
+    )
+
+
+def _positions(array: jax.Array) -> jax.Array:
+    return lax.broadcasted_iota(np.int32, array.shape, array.ndim - 1)
+
+
+def _partner(weight: jax.Array, position: jax.Array, size: Any) -> jax.Array:
+    """Entry i of a level pairs with entry i + size // 2. If the size is odd, entry 0 is alone."""
+    return jnp.where(position < size % 2, 0, weight)
+
+
+def _share(own: jax.Array, partner: jax.Array) -> jax.Array:
+    """The partner's share of a pair, less 1 if it is over half: like a value of the law SIGNED."""
+    lesser = jnp.minimum(own, partner) / (own + partner)
+    return jnp.where(partner > own, -jnp.maximum(lesser, 2.0**-64), lesser).astype(np.float32)
+
+
+def _takes_partner(words: jax.Array, share: jax.Array, level: Any) -> jax.Array:
+    # Each level hashes a uniform word of its own from the draw's 64 bits.
+    seed = words[..., :1] + jnp.uint32(level) * np.uint32(0xC2B2AE35)
+    fraction = signed_float(scramble(scramble(seed) + words[..., 1:]))
+    is_below, is_positive = fraction < share, fraction > 0
+    return jnp.where(share < 0, is_below | is_positive, is_below & is_positive)
+
+
+def _step(words: jax.Array, node: Any, share: jax.Array, level: Any, size: Any) -> jax.Array:
+    """From a pair's sum down to one of the pair, in a level of that size."""
+    return jnp.where(_takes_partner(words, share, level), node + size // 2, node)
+
+
+def _knockout(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array, jax.Array]:
+    """The walk's result without a gather: every pair passes on its winner, from the leaves up."""
+    entries: list[tuple[Any, jax.Array]] = [
+        (np.int32(i), weigh(scores[..., i : i + 1])) for i in range(scores.shape[-1])
+    ]
+    for level in range((len(entries) - 1).bit_length()):
+        half, alone = divmod(len(entries), 2)
+        for i in range(alone, alone + half):
+            (own_leaf, own), (partner_leaf, partner) = entries[i], entries[i + half]
+            takes_partner = _takes_partner(words, _share(own, partner), level)
+            entries[i] = jnp.where(takes_partner, partner_leaf, own_leaf), own + partner
+        del entries[alone + half :]
+    return entries[0]
+
+
+def _walk(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array, jax.Array]:
+    """Each draw's leaf, and the total weight."""
+    sums, shares = [weigh(scores)], []
+    while (size := sums[-1].shape[-1]) > 1:
+        own, partner = sums[-1][..., : size - size // 2], sums[-1][..., size // 2 :]
+        partner = _partner(partner, _positions(partner), size) if size % 2 else partner
+        sums.append(own + partner)
+        shares.append(_share(own, partner))
+    # The first step needs no gather. XLA would fold its constant indices into a huge array.
+    top_share = shares.pop()
+    node = _step(words, np.int32(0), top_share, len(shares), 2)
+    sizes, depth = [level.shape[-1] for level in sums[:-1]], len(shares)
+
+    # The lowest levels are large, so with few draws only the shares that they reach are computed.
+    is_busy = 8 * (static_size(words.shape) or 0) > (static_size(scores.shape) or 0)
+    stored_from = 1 if is_busy and depth > 4 else 4
+    if depth > stored_from:
+        # A loop over one table, since XLA would fuse each unrolled step into all later ones.
+        table = jnp.concatenate(shares[stored_from:], axis=-1)
+        starts = itertools.accumulate(sizes[stored_from + 1 : -1], initial=0)
+        levels = [list(starts), range(stored_from, depth), sizes[stored_from:-1]]
+        node, _ = lax.scan(
+            lambda node, at: (_step(words, node, _entries(table, node + at[0]), *at[1:]), None),
+            node,
+            tuple(np.array(levels, np.int32)),
+            reverse=True,
+        )
+    for level in reversed(range(min(depth, stored_from))):
+        own, partner = (
+            _entries(sums[level], index) if level else weigh(_entries(scores, index))
+            for index in (node, node + sizes[level] // 2)
+        )
+        share = _share(own, _partner(partner, node, sizes[level]))
+        node = _step(words, node, share, level, sizes[level])
+    return node, sums[-1]
+
+
+def _walk_of_any_width(
+    words: jax.Array, scores: jax.Array, weigh: Weigh
+) -> tuple[jax.Array, jax.Array]:
+    """The same walk for a symbolic number of scores: 31 levels, each stored at full width."""
+    levels, last = jnp.arange(31, dtype=np.int32), jnp.int32(scores.shape[-1] - 1)
+    sizes, positions = (last >> levels) + 1, _positions(scores)
+
+    def add_pairs(sums: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
+        partner = _partner(
+            _entries(sums, jnp.minimum(positions + size // 2, last)), positions, size
+        )
+        return sums + partner, _share(sums, partner)
+
+    totals, shares = lax.scan(add_pairs, weigh(scores), sizes)
+    node, _ = lax.scan(
+        lambda node, at: (_step(words, node, _entries(at[0], node), *at[1:]), None),
+        jnp.zeros_like(words[..., :1], np.int32),
+        (shares, levels, sizes),
+        reverse=True,
+    )
+    return node, totals[..., :1]

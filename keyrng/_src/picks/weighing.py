@@ -1,0 +1,114 @@
+"""How logits and weights of any size become weights of at most 1.
+
+XLA's `max` over a long row may skip a NaN, so a NaN is always caught in the total instead.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from keyrng._src.arguments import working_dtype
+from keyrng._src.jax_support.workarounds.rounding import divide_by_shared
+
+LARGEST_DEFICIT = 0.25
+"""A weight that is negative by this share of the largest one is never put down to rounding."""
+
+
+class Weighing(NamedTuple):
+    """The rule for some rows of scores."""
+
+    weigh: Callable[[jax.Array], jax.Array]
+    """Scores from those rows, as weights."""
+    is_valid: Callable[[jax.Array], jax.Array]
+    """Whether each row can be drawn from, given its total weight."""
+
+
+def widened(scores: jax.Array) -> jax.Array:
+    """The scores in the dtype that they are computed in."""
+    return scores.astype(working_dtype(scores.dtype))
+
+
+def relative_to(top: jax.Array, logits: jax.Array) -> jax.Array:
+    """The logits less their largest. Logits of +inf share everything."""
+    return jnp.where(logits == np.inf, 0, logits - top)
+
+
+def by_logits(logits: jax.Array) -> Weighing:
+    """The weights exp(logits)."""
+    top = widened(logits).max(-1, keepdims=True)
+    return Weighing(lambda x: jnp.exp(relative_to(top, widened(x))), lambda total: total > 0)
+
+
+def by_scaled_logits(logits: jax.Array, scale: jax.Array, floor: jax.Array) -> Weighing:
+    """The weights exp(logits * scale), and 0 for logits below the floor."""
+    top = widened(logits).max(-1, keepdims=True)
+    # Where the largest logit is infinite once it is scaled, only its equals have any weight.
+    is_sharp = ~jnp.isfinite(top * scale)
+    least = jnp.where(is_sharp, jnp.maximum(top, floor), floor)
+
+    def scaled(x: jax.Array) -> jax.Array:
+        return jnp.where(x < least, -np.inf, jnp.where(is_sharp & (x == top), 0, x * scale))
+
+    def is_valid(total: jax.Array) -> jax.Array:
+        return (total > 0) & (top > -np.inf) & (scale > 0)
+
+    return Weighing(lambda x: jnp.exp(scaled(widened(x)) - scaled(top)), is_valid)
+
+
+def rounding_share(dtype: np.dtype) -> float:
+    """The share of their total by which rounding may have made one of some weights negative."""
+    return 2 * float(jnp.finfo(dtype).eps) if dtype in (jnp.float16, jnp.bfloat16) else 2.0**-19
+
+
+def _as_integers(floats: jax.Array, kind: str = "i") -> jax.Array:
+    """The bits, which order subnormal floats too, though XLA's arithmetic reads those as 0."""
+    return lax.bitcast_convert_type(floats, f"{kind}{floats.dtype.itemsize}")
+
+
+def _largest_bits(weights: jax.Array, kind: str) -> jax.Array:
+    largest = _as_integers(weights, kind).max(-1, keepdims=True)
+    return lax.bitcast_convert_type(largest, weights.dtype)
+
+
+def _magnified(weights: jax.Array) -> jax.Array:
+    """Weights that are not negative, times 2**64: exactly, even if they are subnormal."""
+    smallest = jnp.finfo(weights.dtype).tiny
+    lifted = smallest * weights.dtype.type(2.0**64)
+    bits = _as_integers(weights) | _as_integers(lifted)
+    subnormal = lax.bitcast_convert_type(bits, weights.dtype) - lifted
+    return jnp.where(weights < smallest, subnormal, weights * 2.0**64)
+
+
+def by_weights(weights: jax.Array) -> Weighing:
+    """The weights over their largest. One that is negative by rounding counts as 0."""
+    top, most_negative = (_largest_bits(widened(weights), kind) for kind in "iu")
+
+    def rescaled(x: jax.Array) -> jax.Array:
+        return jnp.where(top < 2.0**-64, _magnified(x), x)
+
+    def weigh(x: jax.Array) -> jax.Array:
+        x = widened(x)
+        return jnp.where(_as_integers(x) > 0, divide_by_shared(rescaled(x), rescaled(top)), 0)
+
+    def is_valid(total: jax.Array) -> jax.Array:
+        deficit = divide_by_shared(rescaled(abs(most_negative)), rescaled(top))
+        allowed = jnp.minimum(total * rounding_share(weights.dtype), LARGEST_DEFICIT)
+        is_signed_well = (_as_integers(most_negative) >= 0) | (deficit <= allowed)
+        return (_as_integers(top) > 0) & (top < np.inf) & is_signed_well
+
+    return Weighing(weigh, is_valid)
+
+
+def as_logits(weights: jax.Array) -> jax.Array:
+    """The logarithms of weights, even of subnormal ones. An invalid row gives NaN."""
+    weigh, is_valid = by_weights(weights)
+    x = widened(weights)
+    is_subnormal = x < jnp.finfo(x.dtype).tiny
+    logits = jnp.log(jnp.where(is_subnormal, _magnified(x), x))
+    logits = jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
+    logits = jnp.where(_as_integers(x) > 0, logits, -np.inf)
+    return jnp.where(is_valid(weigh(weights).sum(-1, keepdims=True)), logits, np.nan)

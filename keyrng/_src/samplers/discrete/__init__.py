@@ -1,0 +1,1 @@
+"""Samplers of bits, integers and counts."""

@@ -1,0 +1,154 @@
+"""categorical's temperature, top_k, top_p and min_p, against a plain definition in float64."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+import keyrng
+from tests.picks.test_choices import assert_shares
+from tests.support import assert_same, host
+
+KEY = keyrng.key(3)
+CHANCES = np.float32([0.2, 0.5, 0, 0.3])
+
+
+def truncated(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
+    """One row of logits, scaled and masked by sorting."""
+    row = row.astype(np.float64) / temperature
+    if 0 < top_k < len(row):
+        row[row < np.sort(row)[-top_k]] = -np.inf
+    if top_p < 1:
+        descending = np.sort(row)[::-1]
+        row[row < descending[np.argmax(special.softmax(descending).cumsum() >= top_p)]] = -np.inf
+    row[np.exp(row - row.max()) < min_p] = -np.inf
+    return row
+
+
+def picked(logits, **settings):
+    return set(keyrng.categorical(KEY, logits, shape=(500,), **settings).tolist())
+
+
+@jax.jit
+def with_and_without_settings(logits, settings, masked):
+    shape = (20, len(logits))
+    return (
+        keyrng.categorical(KEY, logits, shape=shape, **settings),
+        keyrng.categorical(KEY, masked, shape=shape),
+    )
+
+
+@given(seed=st.integers(0, 2**32), spread=st.sampled_from([0.1, 1, 8]), has_ties=st.booleans())
+def test_the_pick_is_that_from_the_scaled_and_masked_logits(backend, seed, spread, has_ties):
+    random = np.random.default_rng(seed)
+    logits = random.normal(size=(8, 1500))
+    logits = np.float32(spread * (logits.round(1) if has_ties else logits))
+    logits[random.random(logits.shape) < 0.1] = -np.inf
+    settings = {
+        "temperature": random.choice([1, 0.5, 0.7, 2], 8),
+        "top_k": random.choice([0, 1, 7, 700, 1500], 8),
+        "top_p": random.choice([1, 0, 0.3719, 0.9013], 8),
+        "min_p": random.choice([0, 0, 0.1, 1], 8),
+    }
+    masked = np.stack(list(map(truncated, logits, *settings.values())))
+    assert_same(*with_and_without_settings(logits, settings, masked))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("replace", [True, False])
+def test_several_draws_along_any_axis(replace):
+    logits = jnp.asarray(np.random.default_rng(0).normal(size=(2, 40, 3)), jnp.bfloat16)
+    temperature = np.float32([0.5, 1, 1.3])
+    masked = np.apply_along_axis(truncated, 1, host(logits) / temperature, top_k=20, top_p=0.9)
+    where = {"axis": 1, "shape": (3, 2, 3), "replace": replace}
+    assert_same(
+        keyrng.categorical(KEY, logits, **where, temperature=temperature, top_k=20, top_p=0.9),
+        keyrng.categorical(KEY, np.float32(masked), **where),
+    )
+
+
+def test_truncated_draws_follow_their_law():
+    logits = np.random.default_rng(1).normal(size=300).astype(np.float32)
+    settings = {"temperature": 0.8, "top_k": 100, "top_p": 0.95, "min_p": 0.06}
+    draws = keyrng.categorical(KEY, logits, shape=(10**5,), **settings)
+    assert_shares(draws, special.softmax(truncated(logits, **settings)))
+
+
+def test_boundaries_that_are_met_exactly():
+    with np.errstate(divide="ignore"):
+        logits = np.log(CHANCES)
+    for top_p, kept in (
+        (0, {1}),
+        (0.5, {1}),
+        (0.8, {1, 3}),
+        (0.801, {0, 1, 3}),
+        (1 + 1e-7, {0, 1, 3}),
+    ):
+        assert picked(logits, top_p=top_p) == kept
+    for min_p, kept in (0.4, {0, 1, 3}), (0.6, {1, 3}), (0.601, {1}), (1, {1}):
+        assert picked(logits, min_p=min_p) == kept
+    ties = np.float32([0.0, 1, -0.0, -1])
+    assert picked(ties, top_k=2) == picked(ties, top_p=0.6) == {0, 1, 2}
+    assert picked(ties, top_k=2**40) == {0, 1, 2, 3}
+    # top_p measures what top_k has left: 0.5 of 0.8.
+    assert picked(logits, top_k=np.int8(2), top_p=0.6) == {1}
+
+
+def test_extreme_temperatures(backend):
+    logits = np.float32([1e4, 3e4, -np.inf, 3e4])
+    assert picked(logits, temperature=0.0) == {1}
+    assert picked(logits, temperature=1e-36) == {1, 3}
+    assert picked(logits, temperature=np.inf) == {0, 1, 3}
+
+
+def test_a_temperature_of_zero_ranks_without_replacement():
+    logits = np.float32([[1, 3e9, -np.inf, 3e9, 2]] * 3)
+    order = keyrng.categorical(KEY, logits, -1, (4, 3), False, temperature=[[0], [1e-36], [0]])
+    assert order[:, 0].tolist() == order[:, 2].tolist() == [1, 3, 4, 0]
+    assert order[2:, 1].tolist() == [4, 0]
+
+
+def test_settings_under_vmap():
+    logits, ks = np.arange(5, dtype=np.float32) / 9, np.arange(4)
+    draws = jax.vmap(lambda k: keyrng.categorical(KEY, logits, shape=(500,), top_k=k))(ks)
+    assert draws.min(1).tolist() == [0, 4, 3, 2]
+
+
+def test_nothing_is_sorted_on_jnp():
+    with keyrng.backend("jnp"):
+        draw = jax.jit(lambda x: keyrng.categorical(KEY, x, top_k=5, top_p=0.9, min_p=0.1))
+        program = draw.lower(np.zeros((2, 20), np.float32)).as_text()
+    assert "stablehlo.sort" not in program
+    assert "top_k" not in program
+
+
+@pytest.mark.parametrize("replace", [True, pytest.param(False, marks=pytest.mark.thorough)])
+def test_invalid_traced_settings_spoil_only_their_row(replace):
+    settings = {
+        "temperature": np.float32([1, -1, np.nan, 1, 1, 1, 1]),
+        "top_k": np.int32([0, 0, 0, -1, 0, 0, 0]),
+        "top_p": np.float32([1, 1, 1, 1, 1.1, np.nan, 1]),
+        "min_p": np.float32([0, 0, 0, 0, 0, 0, -0.1]),
+    }
+    draw = jax.jit(lambda s: keyrng.categorical(KEY, jnp.zeros((7, 3)), replace=replace, **s))
+    assert (draw(settings) >= 0).tolist() == [True] + [False] * 6
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"temperature": -0.1}, ValueError, "temperature must not be negative"),
+        ({"top_k": -1}, ValueError, "top_k must not be negative; 0 keeps everything"),
+        ({"top_k": 2.5}, TypeError, "top_k must be an integer"),
+        ({"top_p": 90}, ValueError, r"top_p must lie in \[0, 1\]"),
+        ({"min_p": np.nan}, ValueError, "min_p must lie in"),
+        ({"top_p": [0.5] * 4}, ValueError, "top_p must be a scalar or have one value per row"),
+        ({"top_k": 1, "shape": (2, 2), "replace": False}, ValueError, "from 1 logits that top_k"),
+    ],
+)
+def test_bad_settings(settings, error, message):
+    with pytest.raises(error, match=message):
+        keyrng.categorical(KEY, np.stack([CHANCES] * 2), **settings)
