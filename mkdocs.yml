@@ -61,6 +61,7 @@ nav:
   - Guarantees:
       - reproducibility.md
       - quality.md
+      - CHANGELOG.md
   - Reference:
       - reference.md
       - reference-compat.md

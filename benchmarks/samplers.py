@@ -16,6 +16,7 @@ from harness import Case, jitted
 from mkl_peer import mkl_peer
 
 import keyrng
+from keyrng._src.samplers.multivariate.multinomial import shape_argument
 
 SIZE = 2**20
 KEYS = 2**16
@@ -228,7 +229,7 @@ def multinomial(name: str) -> Case:
     count = SIZE // len(CHANCES)
     return versus(
         name,
-        lambda lib, key, p: lib.multinomial(key, 100.0, p, shape=(count, 4)),
+        lambda lib, key, p: lib.multinomial(key, 100.0, p, shape=shape_argument((count, 4))),
         CHANCES,
         units=SIZE,
         others={NUMPY: lambda: RNG.multinomial(100, CHANCES, count)},

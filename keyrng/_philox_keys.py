@@ -13,6 +13,7 @@ from jax.extend.random import define_prng_impl
 
 from keyrng._src.arguments import Shape, as_wide
 from keyrng._src.generators import PHILOX
+from keyrng._src.generators.philox import seeded_key
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.keys import register_key_implementation
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
@@ -21,8 +22,7 @@ from keyrng._src.laws.integers import BITS
 
 
 def seed(number: jax.Array) -> jax.Array:
-    high, low = unstack(as_wide(number, "seed"))
-    return jnp.stack([low, high, np.uint32(0), np.uint32(0)])
+    return jnp.stack(seeded_key(*unstack(as_wide(number, "seed"))))
 
 
 def split(words: jax.Array, shape: Shape) -> jax.Array:

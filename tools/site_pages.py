@@ -53,6 +53,7 @@ def on_files(files: Files, config: Any) -> Files:
     pages = {
         "index.md": (ROOT / "README.md").read_text(),
         "CONTRIBUTING.md": (ROOT / "CONTRIBUTING.md").read_text(),
+        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text(),
         "reference.md": _reference(),
         "reference-compat.md": _compat_reference(),
     }

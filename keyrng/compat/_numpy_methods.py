@@ -45,9 +45,11 @@ PARAMETERS = {
 """For each method, the names of its leading arguments, as far as the last that may be traced."""
 STATIC_NAMES = ("size", "replace")
 
+INTEGER_METHODS = ("integers", "randint", "random_integers")
+
 # Filling every parameter with 1 is valid, but for these.
-_STAND_INS = {"high": 2, "right": 2, "pvals": 0, ("logseries", "p"): 0.5, ("zipf", "a"): 2}
-_STAND_INS |= {("uniform", "low"): 0, ("multivariate_hypergeometric", "nsample"): 0}
+_STAND_INS = {"right": 2, "pvals": 0, ("logseries", "p"): 0.5, ("zipf", "a"): 2}
+_STAND_INS |= {("multivariate_hypergeometric", "nsample"): 0}
 
 
 def stand_in(method: str, name: str, parameters: Mapping[str, Any]) -> np.ndarray:
@@ -63,5 +65,11 @@ def stand_in(method: str, name: str, parameters: Mapping[str, Any]) -> np.ndarra
         if not is_traced(value):
             return value
         return np.asarray(parameters["p"].size if "p" in parameters else 1)
+    if method in INTEGER_METHODS:
+        # Every dtype holds the range from 0 to 1. A bound too wide for an array stays as given.
+        if name == "high" and "low" not in parameters:
+            return np.full(value.shape, 2**64 - 1, np.uint64)
+        return np.full(value.shape, int(name == "high" or "high" not in parameters))
     number = _STAND_INS.get((method, name), _STAND_INS.get(name, 1))
-    return np.full(value.shape, number, value.dtype)
+    # Only the dtype of a population shows in the result, and another might not hold the number.
+    return np.full(value.shape, number, value.dtype if number == 1 else None)

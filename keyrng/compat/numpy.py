@@ -19,7 +19,7 @@ from keyrng._src.arguments import FLOATS, INTEGERS, as_exact_dtype, as_real, is_
 from keyrng.compat._bridge import Layout, any_traced, needs_callback, on_host, words_layout
 from keyrng.compat._float_mode import ieee_arithmetic
 from keyrng.compat._inputs import FLOAT32, require_single, require_type
-from keyrng.compat._numpy_methods import PARAMETERS, STATIC_NAMES, stand_in
+from keyrng.compat._numpy_methods import INTEGER_METHODS, PARAMETERS, STATIC_NAMES, stand_in
 
 __all__ = ["Key", "draw", "generator", "key"]
 
@@ -176,9 +176,8 @@ class _Call:
         """A result of the right shape and dtype, from another generator."""
         call = self
         if any_traced(parameters):
-            if (
-                self.method == "choice"
-            ):  # the stand-in for a traced count may be too few to pick from
+            # The stand-in for a traced count may be too few to pick from.
+            if self.method == "choice":
                 call = self._with_replacement()
             parameters = {name: stand_in(self.method, name, parameters) for name in parameters}
         with ieee_arithmetic():
@@ -216,7 +215,8 @@ def _parse(
     names, parameters = PARAMETERS[method], {}
 
     def static(name: str, value: Any) -> Any:
-        is_wide = type(value) is int and not -(2**63) <= value < 2**63  # such as high=2**64
+        # Such as high=2**64. Any other method takes it as a float.
+        is_wide = method in INTEGER_METHODS and type(value) is int and not -(2**63) <= value < 2**63
         if name in names and name not in STATIC_NAMES and value is not None and not is_wide:
             parameters[name] = as_real(value, name)
             return _Slot(name)

@@ -9,8 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jax.experimental import pallas
 from jax.sharding import AxisType
 
@@ -86,44 +84,6 @@ def test_values_are_keyrngs(name, key):
     )
 
 
-NUMBERS = st.one_of(
-    st.sampled_from([0.5, 3, -1.0, True, np.float64(2), np.int8(2), 2**40, [1.0, 2.0], None, 1j]),
-    st.builds(
-        np.ones,
-        st.sampled_from([(), (0,), (1,), (3,), (2, 1), (3, 3)]),
-        st.sampled_from(["float16", "float32", "float64", "int32", "uint8", "bfloat16"]),
-    ),
-    st.builds(lambda: jnp.full(3, 0.5)),
-)
-SHAPES = [(), (3,), [2, 3], (0, 3), 3, None, np.array([3, 3]), (np.int64(3),), (3.0,), (-1,)]
-DTYPES = [None, float, int, "float16", jnp.bfloat16, np.float64, "int8", np.uint32, complex, bool]
-OPTIONS = {
-    "shape": st.sampled_from(SHAPES),
-    "dtype": st.sampled_from([*DTYPES, jnp.float8_e4m3fn, jnp.int4]),
-    "axis": st.sampled_from([0, -1, 1, np.int32(0)]),
-    "replace": st.booleans(),
-    "independent": st.booleans(),
-    "mode": st.sampled_from([None, "low", "high", "highest", "other"]),
-    "method": st.sampled_from(["exact", "approximate", "svd", "eigh"]),
-    "m": st.sampled_from([None, 1, 3]),
-    "offset": st.just(1),
-}
-
-
-@pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=15)
-@given(data=st.data())
-def test_acceptance_and_types_are_jaxs(name, key, data):
-    parameters = [*inspect.signature(ORIGINALS[name]).parameters, "offset"]
-    kinds = {each: OPTIONS[each] for each in parameters if each in OPTIONS}
-    kinds |= dict.fromkeys(ADAPTERS[name].arrays, NUMBERS)
-    changed = data.draw(st.lists(st.sampled_from(sorted(kinds)), max_size=3, unique=True))
-    arguments = CALLS[name] | {each: data.draw(kinds[each]) for each in changed}
-    with jax.enable_x64(data.draw(st.booleans())):
-        expected = outcome(ORIGINALS[name], key, arguments)
-        assert outcome(getattr(jax.random, name), key, arguments) == expected
-
-
 def test_weak_types_are_jaxs(key):
     weak = jnp.full(5, 2.0)
     for name in "permutation", "choice":
@@ -176,6 +136,11 @@ INF, NAN = np.inf, np.nan
 # keyrng's own samplers refuse these, or mark their draws as invalid.
 DEGENERATE = {
     "no chance": ("categorical", {"logits": [[-INF, -INF], [NAN, NAN], [-INF, 0]]}),
+    "NaN": ("categorical", {"logits": [[-INF, NAN, 5], [INF, 1, NAN]]}),
+    "NaN in a long row": ("categorical", {"logits": [-INF] * 1500 + [1, -NAN, NAN]}),
+    "NaN weight": ("choice", {"a": range(11), "p": [0] * 9 + [NAN, 1]}),
+    "infinite weight": ("choice", {"a": [5, 6, 7], "p": [0, INF, 1]}),
+    "negative weight": ("choice", {"a": range(11), "p": [0] * 9 + [-1, 3]}),
     "no weight": ("choice", {"a": [5, 6], "p": [0, 0]}),
     "reversed": ("uniform", {"minval": 2, "maxval": 1}),
     "reversed tails": ("truncated_normal", {"lower": 2, "upper": 1}),
@@ -191,7 +156,7 @@ MIRRORED = {
 
 @pytest.mark.parametrize(("name", "given"), DEGENERATE.values(), ids=DEGENERATE)
 @pytest.mark.thorough
-def test_degenerate_parameters_get_jaxs_answer(name, given, key):
+def test_degenerate_parameters_get_jaxs_answer(name, given, key, backend):
     arguments = {each: np.float32(value) for each, value in given.items()}
     sampler = functools.partial(getattr(jax.random, name), **arguments)
     assert is_served(sampler, key)
@@ -234,6 +199,11 @@ def test_masked_entries_come_last_without_replacement(key):
     assert jax.random.categorical(key, jnp.log(p), -1, (4,), False).tolist() == picks
 
 
+def test_a_nan_comes_first_without_replacement(key):
+    logits = np.float32([-INF, NAN, 5])
+    assert jax.random.categorical(key, logits, -1, (2,), False).tolist() == [1, 2]
+
+
 def test_a_growing_range_compiles_once(key):
     assert_same(jax.random.choice(key, 100, (32,)), keyrng.choice(key, 100, (32,)))
     with jax.no_tracing(True):
@@ -249,10 +219,6 @@ def test_other_generators_stay_jaxs(key):
         assert not is_served(jax.random.normal, jax.random.PRNGKey(0))
     with jax.legacy_prng_key("error"), pytest.raises(ValueError, match="Legacy uint32 key"):
         jax.random.normal(raw)
-
-
-def test_longer_tails_than_keyrngs_stay_jaxs(key):
-    assert not is_served(functools.partial(jax.random.gumbel, mode="high"), key)
 
 
 def test_reuse_of_a_key_is_still_noticed(key):
@@ -349,6 +315,7 @@ def test_the_hooks_of_ipython_switch_it():
 def test_a_replacement_looks_and_pickles_like_the_original():
     gamma = jax.random.gamma
     assert inspect.signature(gamma) == inspect.signature(ORIGINALS["gamma"])
+    assert inspect.getfullargspec(gamma) == inspect.getfullargspec(ORIGINALS["gamma"])
     assert (gamma.__name__, gamma.__doc__) == ("gamma", ORIGINALS["gamma"].__doc__)
     stored = pickle.dumps(gamma)
     assert b"keyrng" not in stored and pickle.loads(stored) is gamma

@@ -73,6 +73,24 @@ def test_child_processes_inherit_the_mode(tmp_path):
     assert run_python("-m", "keyrng", "run", *programs).stdout.split()[2] == "True"
 
 
+SHOW = "import sys; print(sys.argv, sys.flags.optimize, sys.warnoptions)"
+
+
+@pytest.mark.parametrize(
+    "program", [["-c", SHOW, "7", "-E"], ["-O", "-W", "error", f"-c{SHOW}"], ["-mplatform"]]
+)
+def test_pythons_own_forms_of_a_command(program):
+    assert outcome("-m", "keyrng", "run", *program) == outcome(*program)
+
+
+@pytest.mark.parametrize("program", [["-I", "x.py"], ["-W", "error", "-uS", "-c", "pass"]])
+def test_options_that_would_switch_it_off_are_refused(monkeypatch, capsys, program):
+    monkeypatch.setattr(sys, "argv", ["keyrng", "run", *program])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "cannot work under python -E" in capsys.readouterr().err
+
+
 @pytest.mark.thorough
 def test_it_refuses_to_run_a_program_unaccelerated():
     status, _, errors = outcome("-E", "-m", "keyrng", "run", "-m", "this")

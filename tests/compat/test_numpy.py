@@ -156,3 +156,22 @@ def test_subnormals_survive_jit(x64):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call(numpy.key(np.random.default_rng(0)))
+
+
+@pytest.mark.parametrize(
+    ("method", "static", "traced", "options"),
+    [
+        ("integers", (), (0, 1), {"dtype": bool, "endpoint": True}),
+        ("integers", (), (False, True), {"dtype": bool, "endpoint": True}),
+        ("integers", (), (2,), {"dtype": bool}),
+        ("integers", (2**63,), (np.uint64(2**63 + 9),), {"dtype": np.uint64}),
+        ("uniform", (10**20,), (2e20,), {}),
+        ("logseries", (), (0,), {}),
+    ],
+)
+def test_no_valid_traced_argument_fails_a_check(x64, method, static, traced, options):
+    key = numpy.key(rng := np.random.default_rng(4))
+    draw = jax.jit(lambda *x: numpy.draw(key, method, *static, *x, size=6, **options)[0])
+    np.testing.assert_array_equal(
+        draw(*traced), getattr(rng, method)(*static, *traced, size=6, **options)
+    )

@@ -23,7 +23,7 @@ def test_threefry_keys_have_the_dtype_of_jax():
     assert keyrng.key_impl(keyrng.key(0, "philox")) == "keyrng_philox"
 
 
-@given(seed=st.integers(-(2**70), 2**70))
+@given(seed=st.integers(-(2**63), 2**64 - 1))
 def test_seeds_are_taken_modulo_2_to_the_64(seed):
     high, low = divmod(seed % 2**64, 2**32)
     assert host(keyrng.key(seed)).tolist() == [high, low]
@@ -111,3 +111,29 @@ def test_reuse_is_caught(impl, use):
             use(key)
         with pytest.raises(jax.errors.KeyReuseError):
             jax.jit(lambda key: (use(key), keyrng.bernoulli(key)))(keyrng.key(1, impl))
+
+
+def test_every_bit_of_a_wide_seed_counts(impl):
+    seeds = [5, 2**64 + 5, 2**100 + 5, -(2**64) + 5, -(2**63) - 1, 2**63 - 1, 0, 2**64]
+    words = {tuple(keyrng.key_data(keyrng.key(seed, impl)).tolist()) for seed in seeds}
+    assert len(words) == len(seeds)
+    high, low = np.frombuffer(hashlib.sha256(b"\5" + bytes(7) + b"\1").digest()[:8], "<u4")
+    assert keyrng.key(2**64 + 5, impl) == keyrng.key(int(high) << 32 | int(low), impl)
+
+
+def test_a_raw_key_follows_the_default_implementation():
+    raw = np.arange(4, dtype=np.uint32)
+    uses = [
+        keyrng.split,
+        lambda key: keyrng.fold_in(key, 3),
+        lambda key: keyrng.fold_in(key, "name"),
+        lambda key: keyrng.split_like(key, [0])[0],
+    ]
+    for name in "rbg", "unsafe_rbg":
+        with jax.default_prng_impl(name), jax.numpy_dtype_promotion("standard"):
+            typed = jax.random.wrap_key_data(raw, impl=name)
+            assert_same(keyrng.split(raw), jax.random.split(raw))
+            for use in uses:
+                assert use(raw).dtype == np.uint32
+                assert_same(use(raw), use(typed))
+            assert_same(keyrng.uniform(raw, 3), keyrng.uniform(typed, 3))

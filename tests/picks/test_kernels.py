@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding
 
 import keyrng
-from keyrng._src.picks.primitive import TARGET
+from keyrng._src.picks.kernel_call import TARGET
 from keyrng._src.picks.verification import compare_pick_kernels
 from tests.support import assert_same, each_isa, host, use_backend
 
@@ -57,7 +57,9 @@ def assert_kernel_agrees(draw, *arguments, borderline=1e-5):
         thorough(9, 203, 2, "float16"),
         thorough(9, 1025, 3, "float64"),
         thorough(9, 77, 300, "float64"),
-        thorough(1, 600_001, 9, "float16"),
+        (1, 4099, 61, "float32"),
+        thorough(1, 1025, 5, "float64"),
+        thorough(1, 600_001, 9000, "float16"),
         thorough(1, 70_001, 200_003, "float32"),
     ],
 )
@@ -117,6 +119,41 @@ def test_truncation(length, dtype):
         return keyrng.categorical(KEY, x, shape=(4, rows), **settings)
 
     assert_kernel_agrees(draw, logits, settings)
+
+
+@pytest.mark.parametrize(
+    ("length", "k", "dtype"),
+    [
+        (37, 3, "float32"),
+        (1031, 40, "bfloat16"),
+        thorough(5, 5, "float16"),
+        thorough(300, 300, "float64"),
+    ],
+)
+def test_picks_without_replacement(length, k, dtype):
+    rows = 60
+    logits = make_logits((rows, length), dtype)
+    logits[10:30, 2:] -= logits.dtype.type(3e4)
+    temperature = np.resize(np.float32([1, 1, 0.7, 0, 1e-30, np.inf, -1]), rows)
+
+    def draw(x, temperature):
+        return keyrng.categorical(KEY, x, -1, (k, rows), False, temperature=temperature)
+
+    assert_kernel_agrees(draw, logits, temperature)
+
+
+def test_the_weights_of_a_loop_are_summed_once():
+    def minibatches(keys, p):
+        return jax.lax.map(lambda key: keyrng.choice(key, len(p), (8,), p=p), keys)
+
+    arguments = keyrng.split(KEY, 3), np.ones(50_000, np.float32)
+    program = jax.jit(minibatches).lower(*arguments).compile().as_text()
+    loop, entry = program.split("ENTRY")
+    assert ("sum_tree" in entry, "sum_tree" in loop, "pick_from_tree" in loop) == (
+        True,
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -205,7 +242,8 @@ def test_an_export_needs_no_kernel():
 def test_the_handler_refuses_buffers_that_do_not_match():
     call = jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct((3, 2), np.int32))
     with pytest.raises(Exception, match="do not suit"):
-        host(call(np.zeros((3, 5), "f4"), np.zeros((3, 2), "u4"), operation="pick_by_logits"))
+        options = {"width": np.int64(1), "are_weights": False, "is_lenient": False}
+        host(call(np.zeros((3, 5), "f4"), np.zeros((3, 2), "u4"), operation="pick", **options))
 
 
 @pytest.mark.thorough

@@ -82,10 +82,42 @@ def test_multinomial_is_categorical():
     )
 
 
-def test_limits_and_invalid_rows():
-    rows = np.float32([[0, np.inf, 9, np.inf], [0, np.nan, 0, 0], [-np.inf] * 4, [1e38] * 4])
-    ancestors = jax.jit(keyrng.resample)(KEY, rows)
-    assert ancestors.tolist() == [[1, 1, 3, 3], [-1] * 4, [-1] * 4, [0, 1, 2, 3]]
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_nan_has_no_weight(backend, method, dtype):
+    log_weights = np.zeros(3000, jax.numpy.dtype(dtype))
+    log_weights[[0, 3, 2999]] = np.nan, -np.nan, np.nan
+    expected = keyrng.resample(
+        KEY, np.nan_to_num(np.float32(log_weights), nan=-np.inf), None, method
+    )
+    assert not np.isin(expected, [-1, 0, 3, 2999]).any()
+    assert_same(keyrng.resample(KEY, log_weights, None, method), expected)
+    assert_same(
+        jax.jit(keyrng.resample, static_argnums=(2, 3))(KEY, log_weights, None, method), expected
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_traced_row_without_weight_has_equal_ones(backend, method):
+    draw = jax.jit(lambda rows: keyrng.resample(KEY, rows, None, method))
+    rows = np.float32([[-np.inf] * 1030, [np.nan] * 1030, [np.nan, -np.inf] * 515])
+    assert_same(draw(rows), draw(np.zeros_like(rows)))
+    assert method == "multinomial" or (draw(rows) == np.arange(1030)[None]).all()
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_shared_weights_are_not_copied_for_each_key(method):
+    keys, log_weights = keyrng.split(KEY, 50), np.linspace(-3, 0, 2500, dtype=np.float32)
+    draw = jax.jit(jax.vmap(lambda key, x: keyrng.resample(key, x, 9, method), (0, None)))
+    assert "50x2500" not in draw.lower(keys, log_weights).as_text()
+    assert draw(keys, log_weights).tolist() == [
+        searched(k, log_weights, 9, method).tolist() for k in keys
+    ]
+
+
+def test_limits():
+    rows = np.float32([[0, np.inf, 9, np.inf], [1e38] * 4])
+    assert jax.jit(keyrng.resample)(KEY, rows).tolist() == [[1, 1, 3, 3], [0, 1, 2, 3]]
     assert keyrng.resample(KEY, [-1e300, -2e300], np.int64(3)).tolist() == [0, 0, 0]
     assert keyrng.resample(KEY, []).shape == keyrng.resample(KEY, [0.0], 0).shape == (0,)
 
@@ -94,7 +126,7 @@ def test_limits_and_invalid_rows():
     ("arguments", "error", "message"),
     [
         ((1.0,), ValueError, "log_weights must have an axis"),
-        (([0, np.nan],), ValueError, "log_weights need a value above -inf, and no NaN"),
+        (([-np.inf, np.nan],), ValueError, "log_weights need a value above -inf"),
         (([], 3), ValueError, "no log_weights"),
         (([0], -1), ValueError, "num must not be negative"),
         (([0], 1.5), TypeError, "num must be made of integers"),

@@ -1,5 +1,7 @@
 """categorical's temperature, top_k, top_p and min_p, against a plain definition in float64."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -97,6 +99,41 @@ def test_boundaries_that_are_met_exactly():
     assert picked(logits, top_k=np.int8(2), top_p=0.6) == {1}
 
 
+def test_a_top_k_of_minus_one_keeps_everything():
+    logits = np.random.default_rng(2).normal(size=(3, 50)).astype(np.float32)
+    draw = functools.partial(keyrng.categorical, KEY, logits, shape=(99, 3))
+    assert_same(draw(top_k=-1), draw())
+    assert_same(jax.jit(draw)(top_k=np.int32([5, -1, 1])), draw(top_k=[5, 0, 1]))
+
+
+@pytest.mark.parametrize("replace", [True, False])
+def test_a_shift_of_the_logits_changes_no_pick(backend, replace):
+    """The last three are ranked below one that is far above them."""
+    logits = np.float32([[0, 1, 2, -1, -3], [9e3, 0, 1, 2, -np.inf]] * 2000)
+
+    @jax.jit
+    def draw(x, min_p):
+        return keyrng.categorical(KEY, x, -1, (3, len(x)), replace, temperature=0.3, min_p=min_p)
+
+    # The second cutoff lies 1.9 below the largest logit, and floats near 4e6 are 0.25 apart.
+    for min_p in 0, np.exp(-1.9 / 0.3):
+        assert_same(draw(logits - np.float32(4e6), min_p), draw(logits, min_p))
+    assert_shares(draw(logits - np.float32(4e6), 0)[0, ::2], special.softmax(logits[0] / 0.3))
+
+
+def test_wide_logits_are_subtracted_before_they_are_rounded():
+    logits = np.array([[0, 1, 2, -5000]] * 500)
+    for options in {}, {"temperature": 0.3, "shape": (2, 500), "replace": False}:
+        expected = keyrng.categorical(KEY, np.float32(logits), **options)
+        assert_same(keyrng.categorical(KEY, logits - 4e12, **options), expected)
+        assert_same(keyrng.categorical(KEY, jnp.asarray(logits + 2**30), **options), expected)
+
+
+def test_logits_whose_difference_overflows_keep_their_shares(backend):
+    draws = keyrng.categorical(KEY, np.float32([-2e38, 2e38]), shape=(10**4,), temperature=8e37)
+    assert_shares(draws, special.softmax([-2.5, 2.5]))
+
+
 def test_extreme_temperatures(backend):
     logits = np.float32([1e4, 3e4, -np.inf, 3e4])
     assert picked(logits, temperature=0.0) == {1}
@@ -129,7 +166,7 @@ def test_nothing_is_sorted_on_jnp():
 def test_invalid_traced_settings_spoil_only_their_row(replace):
     settings = {
         "temperature": np.float32([1, -1, np.nan, 1, 1, 1, 1]),
-        "top_k": np.int32([0, 0, 0, -1, 0, 0, 0]),
+        "top_k": np.int32([-1, 0, 0, -2, 0, 0, 0]),
         "top_p": np.float32([1, 1, 1, 1, 1.1, np.nan, 1]),
         "min_p": np.float32([0, 0, 0, 0, 0, 0, -0.1]),
     }
@@ -141,7 +178,7 @@ def test_invalid_traced_settings_spoil_only_their_row(replace):
     ("settings", "error", "message"),
     [
         ({"temperature": -0.1}, ValueError, "temperature must not be negative"),
-        ({"top_k": -1}, ValueError, "top_k must not be negative; 0 keeps everything"),
+        ({"top_k": -2}, ValueError, "top_k must be positive, or 0 or -1 to keep everything"),
         ({"top_k": 2.5}, TypeError, "top_k must be an integer"),
         ({"top_p": 90}, ValueError, r"top_p must lie in \[0, 1\]"),
         ({"min_p": np.nan}, ValueError, "min_p must lie in"),

@@ -160,7 +160,7 @@ def test_traced_offsets_beyond_the_sequence_give_nan():
     draw = jax.jit(lambda offset: keyrng.sobol(KEY, (4, 2), offset=offset))
     last = np.asarray(draw(np.uint32(2**32 - 2)))
     assert_same(last[:2], keyrng.sobol(KEY, (2, 2), offset=2**32 - 2))
-    assert np.isnan(last[2:]).all() and np.isnan(draw(-1)).all()
+    assert np.isnan(last[2:]).all() and np.isnan(draw(-4)).all()
 
 
 @pytest.mark.thorough
@@ -226,3 +226,11 @@ def test_the_program_does_not_hold_the_points(scramble):
     program = draw.lower(KEY).compile()
     assert len(program.runtime_executable().serialize()) < 2**20
     assert program.memory_analysis().temp_size_in_bytes < 2**20
+
+
+@pytest.mark.parametrize("scramble", [False, True])
+def test_a_negative_traced_offset_spoils_only_the_points_before_the_first(scramble):
+    draw = functools.partial(keyrng.sobol, keyrng.key(1), scramble=scramble)
+    points = np.asarray(jax.jit(lambda offset: draw((40, 3), offset=offset))(-2))
+    assert np.isnan(points[:2]).all()
+    np.testing.assert_array_equal(points[2:], draw((38, 3)))

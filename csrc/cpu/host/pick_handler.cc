@@ -68,39 +68,54 @@ struct RowType {
 // Completes the job, if the buffers are those of the named operation.
 bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBuffer& output,
             RowJob& job) {
+  const RowType real{job.type == ScoreType::kFloat64 ? ffi::F64 : ffi::F32, 1};
+  const auto read = [&](size_t i, RowType type, const void*& data, bool& is_shared) {
+    const auto operand = operands.get<ffi::AnyBuffer>(i);
+    if (!operand) return false;
+    is_shared = type.length == 1 && operand->element_count() == 1;
+    data = operand->untyped_data();
+    return type.describes(*operand, is_shared ? 1 : job.rows);
+  };
   const auto accepts = [&](RowOperation operation, std::initializer_list<RowType> types,
-                           RowType result) {
-    if (operands.size() != types.size() || !result.describes(output, job.rows)) return false;
-    for (size_t i = 0; i < types.size(); ++i) {
-      const auto operand = operands.get<ffi::AnyBuffer>(i);
-      if (!operand) return false;
-      job.is_shared[i] = types.begin()[i].length == 1 && operand->element_count() == 1;
-      if (!types.begin()[i].describes(*operand, job.is_shared[i] ? 1 : job.rows)) return false;
-      job.operands[i] = operand->untyped_data();
+                           RowType result, bool takes_scaling = false) {
+    const size_t count = types.size();
+    const bool is_scaled = takes_scaling && !job.are_weights && operands.size() == count + 2;
+    if (!(is_scaled || operands.size() == count) || !result.describes(output, job.rows)) {
+      return false;
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (!read(i, types.begin()[i], job.operands[i], job.is_shared[i])) return false;
+    }
+    for (size_t i = 0; is_scaled && i < 2; ++i) {
+      if (!read(count + i, real, job.scaling[i], job.is_scaling_shared[i])) return false;
     }
     job.operation = operation;
-    job.first_operand_length = types.begin()->length;
+    job.first_operand_length = count ? types.begin()->length : 0;
     return true;
   };
-  const int64_t count = job.output_length;
-  const RowType real{job.type == ScoreType::kFloat64 ? ffi::F64 : ffi::F32, 1};
-  const RowType two_words_each{ffi::U32, 2 * count}, indices{ffi::S32, count};
-  if (name == "pick_by_logits") {
-    return accepts(RowOperation::kPickByLogits, {two_words_each}, indices) ||
-           accepts(RowOperation::kPickByLogits, {two_words_each, real, real}, indices);
-  }
-  if (name == "pick_by_weights") {
-    return accepts(RowOperation::kPickByWeights, {two_words_each}, indices);
-  }
-  if (name == "cutoff")
+
+  const RowType tree{real.dtype, stored_tree_size(job.length)};
+  if (name == "sum_tree") return accepts(RowOperation::kSumTree, {}, tree, true);
+  if (name == "cutoff") {
     return accepts(RowOperation::kCutoff, {real, {ffi::S32, 1}, real, real}, real);
-  return name == "resample" && count <= INT32_MAX &&
-         (accepts(RowOperation::kResample, {{ffi::U32, 1}}, indices) ||
-          accepts(RowOperation::kResample, {{ffi::U32, count}}, indices));
+  }
+  if (job.width < 1 || job.width > INT32_MAX || job.output_length % job.width) return false;
+  const int64_t count = job.output_length, draws = count / job.width;
+  const RowType two_words_each{ffi::U32, 2 * count}, indices{ffi::S32, count};
+  if (name == "pick") return accepts(RowOperation::kPick, {two_words_each}, indices, true);
+  if (name == "pick_from_tree") {
+    return accepts(RowOperation::kPickFromTree, {two_words_each, tree}, indices, true);
+  }
+  if (name == "gumbel_top_k") {
+    return accepts(RowOperation::kGumbelTopK, {{real.dtype, draws * job.length}}, indices, true);
+  }
+  return name == "resample" && (accepts(RowOperation::kResample, {{ffi::U32, draws}}, indices) ||
+                                accepts(RowOperation::kResample, {{ffi::U32, count}}, indices));
 }
 
 ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs operands,
-                ffi::Result<ffi::AnyBuffer> output, std::string_view operation) {
+                ffi::Result<ffi::AnyBuffer> output, std::string_view operation, int64_t width,
+                bool are_weights, bool is_lenient) {
   if (output->element_count() == 0) return ffi::Error::Success();
   const std::optional<ScoreType> type = score_type(scores.element_type());
   const int64_t length = row_length(scores);
@@ -115,6 +130,9 @@ ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs 
   job.length = length;
   job.output = output->untyped_data();
   job.output_length = row_length(*output);
+  job.width = width;
+  job.are_weights = are_weights;
+  job.is_lenient = is_lenient;
   job.threads = &threads;
   if (!decode(operation, operands, *output, job)) {
     return ffi::Error::InvalidArgument("keyrng: these buffers do not suit the operation " +
@@ -123,8 +141,10 @@ ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs 
 
   ask_for_huge_pages(job.output, output->size_bytes());
   switch (job.operation) {
-    case RowOperation::kPickByLogits:
-    case RowOperation::kPickByWeights: KEYRNG_FOR_SELECTED_ISA(pick_from_rows(job)); break;
+    case RowOperation::kPick:
+    case RowOperation::kSumTree:
+    case RowOperation::kPickFromTree: KEYRNG_FOR_SELECTED_ISA(pick_from_rows(job)); break;
+    case RowOperation::kGumbelTopK: KEYRNG_FOR_SELECTED_ISA(pick_distinct(job)); break;
     case RowOperation::kCutoff: KEYRNG_FOR_SELECTED_ISA(find_cutoffs(job)); break;
     case RowOperation::kResample: KEYRNG_FOR_SELECTED_ISA(resample_rows(job)); break;
   }
@@ -142,6 +162,9 @@ KEYRNG_EXPORT XLA_FFI_Error* keyrng_pick(XLA_FFI_CallFrame* frame) {
                              .RemainingArgs()
                              .Ret<ffi::AnyBuffer>()
                              .Attr<std::string_view>("operation")
+                             .Attr<int64_t>("width")
+                             .Attr<bool>("are_weights")
+                             .Attr<bool>("is_lenient")
                              .To(pick)
                              .release();
   return handler->Call(frame);

@@ -2,7 +2,7 @@
 //
 // The three ways through a job that follow do the same arithmetic, so they give the same picks.
 #include "cpu/picks/share_table.h"
-#include "cpu/picks/weighing.h"
+#include "cpu/picks/stored_tree.h"
 
 namespace keyrng::KEYRNG_TARGET {
 
@@ -14,8 +14,6 @@ class Picker {
   using T = RealFor<S>;
   using V = Vector<T>;
   static constexpr int kStep = kLanesIn<V>;
-  // In a long row with few draws, the levels below this one are never stored.
-  static constexpr int kFusedLevels = 3;
 
  public:
   Picker(const RowJob& job, const S* scores)
@@ -29,14 +27,18 @@ class Picker {
 
   void run() const {
     const int64_t work = job_.rows * (length_ + work_per_draw() * draws_);
-    if (job_.rows >= 4 && length_ <= 128 && draws_ <= 2 * kLanes) {
+    if (job_.operation == RowOperation::kSumTree) {
+      store_trees();
+    } else if (job_.operation == RowOperation::kPickFromTree) {
+      walk_stored_trees();
+    } else if (job_.rows >= 4 && length_ <= 128 && draws_ <= 2 * kLanes) {
       int width_bits = __builtin_ctz(kLanes);
       while (width_bits < 8 && length_ << width_bits <= 1024 && 1 << width_bits < job_.rows) {
         ++width_bits;
       }
       share(job_, divide_up(job_.rows, 1 << width_bits), work,
             [&](int64_t first, int64_t end) { short_rows(first, end, width_bits); });
-    } else if (draws_ <= 2 + length_ / 256) {
+    } else if (draws_ <= 2 + length_ / 64) {
       share(job_, job_.rows, work, [&](int64_t first, int64_t end) { few_draws(first, end); });
     } else {
       share(job_, job_.rows, work, [&](int64_t first, int64_t end) { many_draws(first, end); });
@@ -78,7 +80,7 @@ class Picker {
       for (int64_t row = 0; row < rows; row += kStep) {
         const Weighing& weigh = weighings[row / kStep];
         const V totals = load<V>(weights + row);
-        if (!any(~weigh.is_valid(totals) | weigh.is_greedy())) continue;
+        if (!any(~weigh.is_valid(totals, job_.is_lenient) | weigh.is_greedy())) continue;
         for (int lane = 0; lane < lesser<int64_t>(kStep, rows - row); ++lane) {
           settle(first + row + lane, weigh, totals, lane);
         }
@@ -120,7 +122,7 @@ class Picker {
     uint32_t* const shares = reinterpret_cast<uint32_t*>(weights + room);
     for (int64_t row = first_row; row < end_row; ++row) {
       const Weighing weigh = weighing_of(row);
-      weigh_row(scores_ + row * length_, weigh, weights);
+      weigh_row(job_, scores_ + row * length_, weigh, +weights);
       ShareTable table(levels_, 0, +weights, shares);
       if (settle(row, weigh, splat<V>(weights[0]), 0)) continue;
       if (draws_ >= length_ / 4) table.make_quads(job_, reinterpret_cast<uint32_t*>(+weights));
@@ -136,42 +138,45 @@ class Picker {
     }
   }
 
-  // Only sums are stored, and each draw works out the shares on its own way down.
-  void few_draws(int64_t first_row, int64_t end_row) const {
-    const int lowest = length_ >= 1024 ? kFusedLevels : 0;
-    const Scratch<T> storage(job_, 2 * levels_.size(lowest) + (kMaxDepth + 1) * (kStep + 1));
-    if (!storage) return;
-    T* sums[kMaxDepth + 1];
-    sums[lowest] = storage;
-    for (int level = lowest; level < levels_.depth; ++level) {
-      sums[level + 1] = sums[level] + divide_up(levels_.size(level), kStep) * kStep;
-    }
+  using Tree = StoredTree<S, Weighing>;
 
+  void few_draws(int64_t first_row, int64_t end_row) const {
+    const Scratch<T> storage(job_, stored_tree_size(length_));
+    if (!storage) return;
     for (int64_t row = first_row; row < end_row; ++row) {
-      const S* scores = scores_ + row * length_;
       const Weighing weigh = weighing_of(row);
       if (weigh.is_greedy()[0] && settle(row, weigh, V{}, 0)) continue;
-      if (lowest) sum_lowest_levels(scores, weigh, storage);
-      else weigh_row(scores, weigh, storage);
-      for (int level = lowest; level < levels_.depth; ++level) {
-        add_pairs<false>(sums[level], levels_.size(level), 1, sums[level + 1], nullptr);
-      }
-      if (settle(row, weigh, splat<V>(sums[levels_.depth][0]), 0)) continue;
-
-      for (int64_t draw = row * draws_; draw < (row + 1) * draws_; ++draw) {
-        const auto level_words = LevelWords<uint32_t>::of(words_[2 * draw], words_[2 * draw + 1]);
-        int64_t node = 0;
-        for (int level = levels_.depth - 1; level >= 0; --level) {
-          if (node == 0 && levels_.is_odd(level)) continue;
-          const auto sum = [&](int64_t i) {
-            return level >= lowest ? sums[level][i] : sum_at(scores, weigh, level, i);
-          };
-          const int64_t half = levels_.half(level);
-          node += half * level_words.takes_partner(level, share_of(sum(node), sum(node + half)));
-        }
-        output_[draw] = node;
-      }
+      const Tree tree(job_, scores_ + row * length_, weigh, storage);
+      tree.add_up();
+      walk(tree, weigh, row);
     }
+  }
+
+  // `few_draws` in two steps. A stored tree starts with the extremes that its row is weighed by.
+  void store_trees() const {
+    for (int64_t row = 0; row < job_.rows; ++row) {
+      const S* scores = scores_ + row * length_;
+      T *const storage = static_cast<T*>(job_.output) + row * job_.output_length, *next = storage;
+      const auto recorded = [&](auto combine) {
+        return splat<V>(*next++ = extreme_of_row<decltype(combine)>(job_, scores)[0]);
+      };
+      Tree(job_, scores, weighing_from(recorded, row, 1), storage).add_up();
+    }
+  }
+
+  void walk_stored_trees() const {
+    for (int64_t row = 0; row < job_.rows; ++row) {
+      const T *const storage = operand_of<T>(job_, 1, row, stored_tree_size(length_)),
+                     *next = storage;
+      const Weighing weigh = weighing_from([&](auto) { return splat<V>(*next++); }, row, 1);
+      walk(Tree(job_, scores_ + row * length_, weigh, const_cast<T*>(storage)), weigh, row);
+    }
+  }
+
+  void walk(const Tree& tree, const Weighing& weigh, int64_t row) const {
+    if (settle(row, weigh, splat<V>(tree.total()), 0)) return;
+    const int64_t first = row * draws_;
+    tree.walk(words_ + 2 * first, draws_, output_ + first);
   }
 
   Weighing weighing_of(int64_t row) const {
@@ -184,69 +189,34 @@ class Picker {
   // With one row in each lane, from `first` on. The last of the `rows` fills any further lanes.
   template <class Extreme>
   KEYRNG_INLINE Weighing weighing_from(Extreme extreme, int64_t first, int64_t rows) const {
-    const auto setting = [&](int operand, T absent) __attribute__((always_inline)) {
-      if (!job_.operands[operand]) return splat<V>(absent);
-      const T* values = operand_of<T>(job_, operand, first);
-      return rows <= 1 || job_.is_shared[operand] ? splat<V>(*values) : load_scores(values, rows);
-    };
-    return Weighing(extreme, setting(1, 1), setting(2, -kInfinity<T>));
-  }
-
-  void weigh_row(const S* scores, const Weighing& weighing, T* weights) const {
-    share(job_, divide_up(length_, kStep), length_ / 2, [&](int64_t first, int64_t end) {
-      const Weighing weigh = weighing;
-      for (int64_t i = first * kStep, length = length_; i < end * kStep; i += kStep) {
-        store(weights + i, weigh(load_scores(scores + i, length - i)));
-      }
-    });
-  }
-
-  // One entry of a level, from the scores below it.
-  T sum_at(const S* scores, const Weighing& weigh, int level, int64_t node) const {
-    if (level == 0) return weigh(load_scores(scores + node, length_ - node))[0];
-    const T own = sum_at(scores, weigh, level - 1, node);
-    if (node == 0 && levels_.is_odd(level - 1)) return own;
-    return own + sum_at(scores, weigh, level - 1, node + levels_.half(level - 1));
-  }
-
-  // A vector of entries of a level, as if no entry were alone.
-  template <int kLevel, class Weigh>
-  static KEYRNG_INLINE V sums_at(const S* scores, const Weigh& weigh, const int64_t* halves) {
-    if constexpr (kLevel == 0) return weigh(load_scores(scores));
-    else
-      return sums_at<kLevel - 1>(scores, weigh, halves) +
-             sums_at<kLevel - 1>(scores + halves[kLevel - 1], weigh, halves);
-  }
-
-  void sum_lowest_levels(const S* scores, const Weighing& weighing, T* sums) const {
-    const int64_t size = levels_.size(kFusedLevels), vectors = size / kStep;
-    weighing.with_quickest([&](const auto& quickest) {
-      share(job_, vectors, length_ / 2, [&](int64_t first, int64_t end) {
-        // Copies stay in registers, where the stores cannot seem to change them.
-        const auto weigh = quickest;
-        const int64_t halves[kFusedLevels] = {levels_.half(0), levels_.half(1), levels_.half(2)};
-        // The last range ends with a vector that overlaps the one before.
-        for (int64_t vector = first; vector < end + (end == vectors); ++vector) {
-          const int64_t i = lesser(vector * kStep, size - kStep);
-          store(sums + i, sums_at<kFusedLevels>(scores + i, weigh, halves));
-        }
-      });
-    });
-    sums[0] = sum_at(scores, weighing, kFusedLevels, 0);
+    return Weighing(extreme, scaling_of<T>(job_, 0, first, rows),
+                    scaling_of<T>(job_, 1, first, rows));
   }
 
   // Writes the picks of a row that leaves nothing to chance, and says whether it is one.
   bool settle(int64_t row, const Weighing& weigh, V totals, int lane) const {
-    const bool is_valid = weigh.is_valid(totals)[lane];
+    const bool is_valid = weigh.is_valid(totals, job_.is_lenient)[lane];
     if (is_valid && !weigh.is_greedy()[lane]) return false;
-    const int32_t pick = is_valid ? first_equal(scores_ + row * length_, weigh.top[lane]) : -1;
+    const T top = weigh.top[lane];
+    const int32_t pick = is_valid          ? first_where(row, [top](V x) { return x == top; })
+                         : job_.is_lenient ? lenient_pick(row)
+                                           : -1;
     for (int64_t draw = 0; draw < draws_; ++draw) output_[row * draws_ + draw] = pick;
     return true;
   }
 
-  int64_t first_equal(const S* scores, T value) const {
+  // The first NaN, or else the first infinity, or else 0.
+  int64_t lenient_pick(int64_t row) const {
+    const int64_t nan = first_where(row, [](V x) { return x != x; });
+    if (nan >= 0) return nan;
+    return greater<int64_t>(first_where(row, [](V x) { return x == kInfinity<T>; }), 0);
+  }
+
+  template <class Condition>
+  int64_t first_where(int64_t row, Condition holds) const {
     for (int64_t i = 0; i < length_; i += kStep) {
-      const uint32_t bits = lane_bits(I32(load_scores(scores + i, length_ - i) == value));
+      const V scores = load_scores(scores_ + row * length_ + i, length_ - i);
+      const uint32_t bits = lane_bits(I32(holds(scores)));
       if (bits) return i + __builtin_ctz(bits) / (kLanes / kStep);
     }
     return -1;
@@ -262,8 +232,8 @@ class Picker {
 
 template <class S>
 void pick(const RowJob& job, const S* scores) {
-  if (job.operation == RowOperation::kPickByLogits) Picker<S, ByLogits<S>>(job, scores).run();
-  else Picker<S, ByWeights<S>>(job, scores).run();
+  if (job.are_weights) Picker<S, ByWeights<S>>(job, scores).run();
+  else Picker<S, ByLogits<S>>(job, scores).run();
 }
 
 }  // namespace

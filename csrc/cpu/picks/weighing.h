@@ -9,6 +9,29 @@
 
 namespace keyrng::KEYRNG_TARGET::picks {
 
+// (logit - top) * scale. The difference comes first, so that large logits keep their spacing. Under
+// a small scale both terms are halved, since their difference could overflow.
+template <class V>
+struct ScaledGap {
+  using T = Real<V>;
+
+  KEYRNG_INLINE ScaledGap(V top, V scale)
+      : half(scale < T(1) ? splat<V>(T(0.5)) : T(1)), offset(-top * half), rate(scale / half) {}
+
+  KEYRNG_INLINE V operator()(V logits) const { return mul_add(logits, half, offset) * rate; }
+
+  V half, offset, rate;
+};
+
+// The scales (0) or floors (1) of `rows` rows from `first` on. The last fills any further lanes.
+template <class T>
+KEYRNG_INLINE Vector<T> scaling_of(const RowJob& job, int which, int64_t first, int64_t rows = 1) {
+  const T* values = static_cast<const T*>(job.scaling[which]);
+  if (!values) return splat<Vector<T>>(which == 0 ? T(1) : -kInfinity<T>);
+  if (job.is_scaling_shared[which]) return splat<Vector<T>>(*values);
+  return rows <= 1 ? splat<Vector<T>>(values[first]) : load_scores(values + first, rows);
+}
+
 template <class S>
 struct ByLogits {
   using T = RealFor<S>;
@@ -16,28 +39,26 @@ struct ByLogits {
 
   template <class Extreme>
   KEYRNG_INLINE ByLogits(Extreme extreme, V scales, V floors)
-      : top(extreme(LargerLogit{})), scale(scales), scaled_top(top * scale), floor(floors) {
-    // Where the largest logit is infinite once it is scaled, only its equals have any weight.
-    floor = absolute(scaled_top) == kInfinity<T> ? greater(top, floor) : floor;
-    is_usable = (top > -kInfinity<T>)&(scale > 0) & (floors <= top);
-  }
+      : top(extreme(LargerLogit{})), scale(scales), floor(floors), gap(top, scale) {}
 
   KEYRNG_INLINE V operator()(V logits) const {
-    return logits < floor ? V{} : relative_weight(logits * scale - scaled_top);
+    return logits < floor ? V{} : relative_weight(gap(logits));
   }
 
   // Calls `run` with the quickest function that weighs one row as this does.
   template <class Run>
   KEYRNG_INLINE void with_quickest(Run run) const {
-    if (scale[0] != 1 || floor[0] != -kInfinity<T>) return run(*this);
+    if (scale[0] != 1 || floor[0] != -kInfinity<T> || top[0] == kInfinity<T>) return run(*this);
     run([top = top](V logits) __attribute__((always_inline)) { return exp_of_gap(logits - top); });
   }
 
-  KEYRNG_INLINE MaskOf<V> is_valid(V /*total*/) const { return is_usable; }
+  KEYRNG_INLINE MaskOf<V> is_valid(V /*total*/, bool /*is_lenient*/) const {
+    return (top > -kInfinity<T>)&(scale > 0) & (floor <= top);
+  }
   KEYRNG_INLINE MaskOf<V> is_greedy() const { return scale == kInfinity<T>; }
 
-  V top, scale, scaled_top, floor;
-  MaskOf<V> is_usable;
+  V top, scale, floor;
+  ScaledGap<V> gap;
 };
 
 // Weights are compared as integers, since XLA's threads read subnormal floats as 0. The largest
@@ -80,9 +101,11 @@ struct ByWeights {
     run(*this);
   }
 
-  KEYRNG_INLINE MaskOf<V> is_valid(V total) const {
-    return (view<Signed>(top) > 0) &
-           (top < kInfinity<T>)&(deficit <= lesser(total * kRounding, splat<V>(T(0.25))));
+  // A lenient job takes every negative weight for 0. A NaN fails either way.
+  KEYRNG_INLINE MaskOf<V> is_valid(V total, bool is_lenient) const {
+    const V allowed =
+        is_lenient ? splat<V>(kInfinity<T>) : lesser(total * kRounding, splat<V>(T(0.25)));
+    return (view<Signed>(top) > 0) & (top < kInfinity<T>)&(deficit <= allowed);
   }
   KEYRNG_INLINE MaskOf<V> is_greedy() const { return MaskOf<V>{}; }
 

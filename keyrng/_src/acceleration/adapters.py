@@ -15,13 +15,20 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration import large_counts
-from keyrng._src.arguments import is_traced, working_dtype
+from keyrng._src.acceleration import large_counts, picks
+from keyrng._src.acceleration.fallback import Fallback, Reason
+from keyrng._src.arguments import (
+    COMPLEX,
+    EVERY_FLOAT,
+    EVERY_INTEGER,
+    Shape,
+    as_shape,
+    is_traced,
+    working_dtype,
+)
 
 _CHOICE_PARAMETERS = {"key", "a", "shape", "replace", "p", "axis", "mode"}
 _UNIT_BOUNDS = {"minval": 0, "maxval": 1}
-# Below any logit in use, and small enough that differences of logits stay finite.
-_LAST_RANK = -(2.0**100)
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,21 @@ class Adapter:
     """One sampler's translation."""
 
     draw: Callable[..., jax.Array]
-    """`draw(result_type, **arguments)`. If it raises, JAX's sampler serves the call."""
+    """`draw(result_type, **arguments)`. If it raises `Fallback`, JAX's sampler serves the call."""
     arrays: tuple[str, ...] = ()
     """The parameters that may be traced."""
     is_constant: Callable[[str, Any], bool] = lambda name, value: False
     """Whether this value of such a parameter must be known while tracing all the same."""
+
+    dtypes: tuple[np.dtype, ...] | None = EVERY_FLOAT
+    """The dtypes of the results that keyrng can give, or None for all that JAX can."""
+
+    def has_dtypes(self, result: np.dtype, named: dict[str, Any]) -> bool:
+        """Whether keyrng can draw this dtype from these arguments. A population may have any."""
+        if self.dtypes is not None and result not in self.dtypes:
+            return False
+        parameters = self.arrays[1:] if self.is_constant is _is_range else self.arrays
+        return not any(jnp.iscomplexobj(named.get(name)) for name in parameters)
 
     def is_array(self, name: str, value: Any) -> bool:
         """Whether to trace this argument."""
@@ -42,6 +59,8 @@ class Adapter:
 
 def _direct(name: str, result: Any, /, **named: Any) -> jax.Array:
     """The draw of a sampler that takes JAX's arguments as they are, a dtype among them."""
+    if named.get("method") == "approximate":
+        raise Fallback(Reason.APPROXIMATE)
     return getattr(keyrng, name)(**named | {"dtype": result.dtype})
 
 
@@ -77,7 +96,20 @@ def is_even_pick_from_range(named: dict[str, Any]) -> bool:
     )
 
 
+def _require_broadcast(shape: Shape, *parameters: Any) -> None:
+    for own in map(np.shape, parameters):
+        sizes = zip(reversed(own), reversed(shape), strict=False)
+        if len(own) > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+            raise Fallback(Reason.SHAPE)
+
+
+def _ball(result: Any, **named: Any) -> jax.Array:
+    _require_broadcast(as_shape(named.get("shape", ())), named.get("p", 2))
+    return _direct("ball", result, **named)
+
+
 def _uniform(result: Any, minval: Any = 0, maxval: Any = 1, **named: Any) -> jax.Array:
+    _require_broadcast(as_shape(named.get("shape", ())), minval, maxval)
     if isinstance(minval, jax.Array) or isinstance(maxval, jax.Array):
         bounds = (jnp.asarray(bound).astype(result.dtype) for bound in (minval, maxval))
         minval, maxval = _aligned(*bounds)
@@ -93,33 +125,8 @@ def _normal(result: Any, mode: str | None = None, **named: Any) -> jax.Array:
 
 def _gumbel(result: Any, mode: str | None = None, **named: Any) -> jax.Array:
     if mode != "low" and (mode or jax.config.jax_high_dynamic_range_gumbel):  # type: ignore[attr-defined]
-        raise NotImplementedError("JAX's high modes reach further into the tail than keyrng does")
+        raise Fallback(Reason.LONGER_TAILS)
     return _direct("gumbel", result, **named)
-
-
-def _all_ranked(logits: jax.Array) -> jax.Array:
-    """Logits by which entries without a chance come last, when the others have run out."""
-    logits = logits.astype(working_dtype(logits.dtype))
-    return jnp.where(logits > _LAST_RANK, logits, _LAST_RANK)
-
-
-def _categorical(result: Any, key: jax.Array, logits: jax.Array, **options: Any) -> jax.Array:
-    if not options.get("replace", True):
-        logits = _all_ranked(logits)
-    # JAX answers a row without any chance with 0, where keyrng's -1 would index the last entry.
-    return jnp.maximum(keyrng.categorical(key, logits, **options), 0).astype(result.dtype)
-
-
-def _choice(result: Any, key: jax.Array, a: Any, p: Any = None, **options: Any) -> jax.Array:
-    if p is None:
-        return keyrng.choice(key, a, **options)
-    axis, shape = options.pop("axis", 0), options.pop("shape", ())
-    if options.get("replace", True):
-        indices = jnp.maximum(keyrng.choice(key, p.size, shape, p=p, **options), 0)
-    else:
-        logits = jnp.log(jnp.maximum(p.astype(working_dtype(p.dtype)), 0))
-        indices = keyrng.categorical(key, _all_ranked(logits), shape=shape, **options)
-    return jnp.take(a, indices, axis, mode="clip") if np.ndim(a) else indices
 
 
 def _binomial(result: Any, **named: Any) -> jax.Array:
@@ -135,12 +142,10 @@ def _multinomial(result: Any, n: jax.Array, p: jax.Array, **named: Any) -> jax.A
     return large_counts.multinomial(n=jnp.where(is_empty, 0, n), p=p, **named)
 
 
-def _multivariate_normal(result: Any, cov: jax.Array, **named: Any) -> jax.Array:
+def _multivariate_normal(result: Any, **named: Any) -> jax.Array:
     if named.get("method", "cholesky") != "cholesky":
-        raise NotImplementedError("JAX's other methods also take an indefinite matrix")
-    # JAX factors the symmetric part, however large the rest is.
-    symmetric = cov / 2 + cov.mT / 2
-    return _direct("multivariate_normal", result, cov=symmetric, **named)
+        raise Fallback(Reason.INDEFINITE)
+    return _direct("multivariate_normal", result, **named)
 
 
 def _truncated_normal(result: Any, lower: jax.Array, upper: jax.Array, **named: Any) -> jax.Array:
@@ -190,7 +195,6 @@ def _permutation(result: Any, **named: Any) -> jax.Array:
 
 
 _DIRECT: dict[str, tuple[str, ...]] = {
-    "ball": ("p",),
     "beta": ("a", "b"),
     "cauchy": (),
     "chisquare": ("df",),
@@ -199,33 +203,42 @@ _DIRECT: dict[str, tuple[str, ...]] = {
     "f": ("dfnum", "dfden"),
     "gamma": ("a",),
     "generalized_normal": ("p",),
-    "geometric": ("p",),
     "laplace": (),
     "loggamma": ("a",),
     "logistic": (),
-    "lognormal": ("sigma",),
     "maxwell": (),
-    "orthogonal": (),
-    "poisson": ("lam",),
-    "rademacher": (),
-    "randint": ("minval", "maxval"),
     "t": ("df",),
     "triangular": ("left", "mode", "right"),
     "wald": ("mean",),
 }
+_COUNTS, _INEXACT = EVERY_FLOAT + EVERY_INTEGER, EVERY_FLOAT + COMPLEX
+_SIGNED = tuple(each for each in _COUNTS + COMPLEX if not each.name.startswith("uint"))
+
+
+def _directly(name: str, *arrays: str, dtypes: tuple[np.dtype, ...] = EVERY_FLOAT) -> Adapter:
+    return Adapter(functools.partial(_direct, name), arrays, dtypes=dtypes)
+
+
 ADAPTERS: dict[str, Adapter] = {
-    **{name: Adapter(functools.partial(_direct, name), _DIRECT[name]) for name in _DIRECT},
-    "bernoulli": Adapter(_bernoulli, ("p",)),
+    **{name: _directly(name, *arrays) for name, arrays in _DIRECT.items()},
+    "geometric": _directly("geometric", "p", dtypes=EVERY_INTEGER),
+    "lognormal": _directly("lognormal", "sigma", dtypes=_INEXACT),
+    "orthogonal": _directly("orthogonal", dtypes=_INEXACT),
+    "poisson": _directly("poisson", "lam", dtypes=EVERY_INTEGER),
+    "rademacher": _directly("rademacher", dtypes=_SIGNED),
+    "randint": _directly("randint", "minval", "maxval", dtypes=EVERY_INTEGER),
+    "ball": Adapter(_ball, ("p",)),
+    "bernoulli": Adapter(_bernoulli, ("p",), dtypes=None),
     "binomial": Adapter(_binomial, ("n", "p")),
-    "categorical": Adapter(_categorical, ("logits",)),
-    "choice": Adapter(_choice, ("a", "p"), _is_range),
+    "categorical": Adapter(picks.categorical, ("logits",), dtypes=None),
+    "choice": Adapter(picks.choice, ("a", "p"), _is_range, dtypes=None),
     "double_sided_maxwell": Adapter(_double_sided_maxwell, ("loc", "scale")),
     "gumbel": Adapter(_gumbel),
-    "multinomial": Adapter(_multinomial, ("n", "p")),
+    "multinomial": Adapter(_multinomial, ("n", "p"), dtypes=_COUNTS),
     "multivariate_normal": Adapter(_multivariate_normal, ("mean", "cov")),
-    "normal": Adapter(_normal),
+    "normal": Adapter(_normal, dtypes=_INEXACT),
     "pareto": Adapter(_pareto, ("b",)),
-    "permutation": Adapter(_permutation, ("x",), _is_range),
+    "permutation": Adapter(_permutation, ("x",), _is_range, dtypes=None),
     "rayleigh": Adapter(_rayleigh, ("scale",)),
     "truncated_normal": Adapter(_truncated_normal, ("lower", "upper")),
     "uniform": Adapter(_uniform, ("minval", "maxval"), _is_unit_bound),

@@ -10,6 +10,7 @@ from jax import lax
 import keyrng
 from keyrng._src.arguments import narrowed, working_dtype
 from keyrng._src.laws.counts import LARGEST
+from keyrng._src.samplers.multivariate.multinomial import shape_argument
 
 
 def _may_reach(n: jax.Array, bound: float) -> bool:
@@ -48,7 +49,7 @@ def multinomial(
     """`keyrng.multinomial`, for any `n`. `shape` ends in the number of categories."""
 
     def exact() -> jax.Array:
-        return keyrng.multinomial(key, n, p, shape=shape, dtype=dtype, **options)
+        return keyrng.multinomial(key, n, p, shape=shape_argument(shape), dtype=dtype, **options)
 
     def take_share(left: jax.Array, category: tuple) -> tuple[jax.Array, jax.Array]:
         count = binomial(category[0], left, category[1], left.shape, left.dtype)

@@ -6,18 +6,23 @@ tells the type of the result. Later calls of the same kind pay for neither.
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+import keyrng
 from keyrng._src.acceleration.adapters import ADAPTERS, Adapter, is_even_pick_from_range
-from keyrng._src.arguments import is_traced, unchecked_values
+from keyrng._src.acceleration.fallback import Fallback, Reason
+from keyrng._src.arguments import is_traced, static_size, unchecked_values
 from keyrng._src.generators import GENERATORS, THREEFRY
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.internals.samplers import with_weak_type
+from keyrng._src.jax_support.internals.types import varying_axes
 from keyrng._src.keys.keys import key_dtype
+from keyrng._src.samplers.compiled import with_sharding
 
 Sampler = Callable[..., jax.Array]
 Options = tuple[tuple[str, Any], ...]
@@ -44,7 +49,8 @@ def __getattr__(name: str) -> Sampler:
 
 
 def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
-    parameters = inspect.signature(original).parameters.values()
+    signature = inspect.signature(original)
+    parameters = signature.parameters.values()
     positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
     def sample(options: Options, names: tuple[str, ...], *arrays: Any) -> jax.Array:
@@ -53,22 +59,36 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
     sample.__name__ = original.__name__
     jitted = jax.jit(sample, static_argnums=(0, 1))
 
+    def serve(named: dict[str, Any]) -> jax.Array:
+        # A kernel that compiles with JAX's samplers need not compile with keyrng's.
+        if in_pallas():
+            raise Fallback(Reason.PALLAS)
+        if not _serves_key(named.get("key")):
+            raise Fallback(Reason.OTHER_GENERATOR)
+        if adapter is ADAPTERS["choice"] and is_even_pick_from_range(named):
+            # `randint` gives the same values, and does not compile anew for each range.
+            return REPLACEMENTS["randint"](named["key"], named.get("shape", ()), 0, named["a"])
+        return jitted(*_for_jit(named, adapter))
+
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> jax.Array:
-        # A kernel that compiles with JAX's samplers need not compile with keyrng's.
-        if _is_enabled and not in_pallas():
-            named = dict(zip(positional, args, strict=False), **kwargs)
-            is_well_formed = len(named) == len(args) + len(kwargs)
-            if is_well_formed and _serves_key(named.get("key")):
-                if adapter is ADAPTERS["choice"] and is_even_pick_from_range(named):
-                    # `randint` gives the same values, and does not compile anew for each range.
-                    shape = named.get("shape", ())
-                    return REPLACEMENTS["randint"](named["key"], shape, 0, named["a"])
-                if (call := _for_jit(named, adapter)) is not None:
-                    return jitted(*call)
-        return original(*args, **kwargs)
+        named = dict(zip(positional, args, strict=False), **kwargs)
+        # JAX raises its own error for a call that does not fit its signature.
+        if not _is_enabled or len(named) != len(args) + len(kwargs):
+            return original(*args, **kwargs)
+        try:
+            return serve(named)
+        except Fallback as fallback:
+            reason = fallback.reason
+        return _by_jax(original, named, reason)
 
+    # `inspect.getfullargspec` does not follow `__wrapped__`.
+    vars(replacement)["__signature__"] = signature
     return replacement
+
+
+def _by_jax(original: Sampler, named: dict[str, Any], reason: Reason) -> jax.Array:
+    return original(**named)
 
 
 def _serves_key(key: Any) -> bool:
@@ -84,19 +104,16 @@ def _serves_key(key: Any) -> bool:
     return jax.config.jax_default_prng_impl == THREEFRY.name  # type: ignore[attr-defined]
 
 
-def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple | None:
-    """The options, the arrays' names and the arrays; None if an argument can be neither kind."""
+def _for_jit(named: dict[str, Any], adapter: Adapter) -> tuple:
+    """The options, the arrays' names and the arrays."""
     options, arrays = [], {}
-    try:
-        for name, value in named.items():
-            if name != "key" and not adapter.is_array(name, value):
-                options.append((name, _as_constant(value)))
-            elif isinstance(value, _NUMBERS) and not _overflows(value):
-                arrays[name] = value
-            else:
-                return None
-    except TypeError:
-        return None
+    for name, value in named.items():
+        if name != "key" and not adapter.is_array(name, value):
+            options.append((name, _as_constant(value)))
+        elif isinstance(value, _NUMBERS) and not _overflows(value):
+            arrays[name] = value
+        else:
+            raise Fallback(Reason.ARGUMENT_FORM)
     return tuple(options), tuple(arrays), *arrays.values()
 
 
@@ -109,41 +126,67 @@ def _overflows(value: Any) -> bool:
 
 
 def _as_constant(value: Any) -> Any:
-    """A shape, an axis or a flag in a form for `jit`'s cache key. TypeError if it has none."""
+    """A shape, an axis or a flag in a form for `jit`'s cache key."""
     if value is None or type(value) in (int, str, bool):
         return value
     if isinstance(value, (tuple, list)):
         return tuple([item if type(item) is int else _as_constant(item) for item in value])
     # JAX mostly refuses a float here, but the cache would take it for the equal integer.
     if isinstance(value, float | np.floating) or is_traced(value):
-        raise TypeError
+        raise Fallback(Reason.ARGUMENT_FORM)
     if isinstance(value, np.ndarray | jax.Array):
         return _as_constant(value.tolist())
-    hash(value)
+    if not isinstance(value, Hashable):
+        raise Fallback(Reason.ARGUMENT_FORM)
     return value
 
 
 def _sample(original: Sampler, adapter: Adapter, named: dict[str, Any]) -> jax.Array:
-    """keyrng's draw if it has the type of JAX's, and otherwise JAX's."""
-
-    def ours() -> jax.Array:
-        arguments = dict(named)
-        if not expected.sharding.mesh.explicit_axes:
-            # JAX heeds only explicit axes, and Optax passes a sharding even where there is no mesh.
-            arguments.pop("out_sharding", None)
-        with unchecked_values():
-            values = adapter.draw(expected, **arguments)
-        if jax.typeof(values).sharding != expected.sharding:
-            values = jax.sharding.reshard(values, expected.sharding)
-        return with_weak_type(values, expected.weak_type)
-
+    """keyrng's draw with the type of JAX's, or JAX's draw if the adapter asks for that."""
     expected = _result_type(lambda: original(**named))
     try:
-        is_served = _result_type(ours) == expected
-    except Exception:
-        # JAX has accepted the call, so this is an argument or a sharding that keyrng lacks.
-        is_served = False
-    return ours() if is_served else original(**named)
+        return _by_keyrng(original, adapter, dict(named), expected)
+    except Fallback as fallback:
+        return _by_jax(original, named, fallback.reason)
+
+
+def _by_keyrng(original: Sampler, adapter: Adapter, named: dict[str, Any], expected: Any) -> Any:
+    for name in [name for name in named if _lacks_argument(original.__name__, name)]:
+        if named.pop(name) != inspect.signature(original).parameters[name].default:
+            raise Fallback(Reason.LATER_ARGUMENT)
+    # The type of JAX's result says what became of this.
+    named.pop("out_sharding", None)
+    if not adapter.has_dtypes(expected.dtype, named):
+        raise Fallback(Reason.DTYPE)
+    if static_size(expected.shape) == 0:
+        values = jnp.zeros(expected.shape, expected.dtype)
+    else:
+        with unchecked_values():
+            values = _sharded_as(expected, adapter, named)
+    if (values.shape, values.dtype) != (expected.shape, expected.dtype):
+        raise RuntimeError(
+            f"keyrng's {original.__name__} gave {jax.typeof(values)} where JAX's gives {expected}; "
+            "this is a bug in keyrng, which keyrng.accelerate() without samplers=True avoids"
+        )
+    if expected.sharding.mesh.explicit_axes and jax.typeof(values).sharding != expected.sharding:
+        values = jax.sharding.reshard(values, expected.sharding)
+    if axes := varying_axes(expected) - varying_axes(jax.typeof(values)):
+        values = jax.lax.pcast(values, tuple(axes), to="varying")
+    return with_weak_type(values, expected.weak_type)
+
+
+def _lacks_argument(sampler: str, name: str) -> bool:
+    spec = inspect.getfullargspec(getattr(keyrng, sampler))
+    return name not in (*spec.args, *spec.kwonlyargs) and spec.varkw is None
+
+
+def _sharded_as(expected: Any, adapter: Adapter, named: dict[str, Any]) -> jax.Array:
+    """The adapter's draw. Under an explicit mesh XLA shards its steps, as JAX may not type them."""
+    if not jax.sharding.get_abstract_mesh().explicit_axes:
+        return adapter.draw(expected, **named)
+    arrays = {name: value for name, value in named.items() if isinstance(value, jax.Array)}
+    draw = with_sharding(lambda own: adapter.draw(expected, **named | own), expected.sharding.spec)
+    return draw(arrays)
 
 
 def _result_type(function: Callable[[], jax.Array]) -> Any:

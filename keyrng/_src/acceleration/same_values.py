@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import Primitive, primitives
 
 from keyrng._src.arguments import Shape
-from keyrng._src.backends.primitive import lower_plainly
+from keyrng._src.backends.rules import lower_plainly
 from keyrng._src.generators import THREEFRY
 from keyrng._src.jax_support.internals.lowering import (
     is_export,

@@ -141,7 +141,7 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @functools.lru_cache(maxsize=256, typed=True)
-    def cached(is_checked: bool, *arguments: Any) -> Any:
+    def cached(is_checked: bool, is_x64: bool, *arguments: Any) -> Any:
         return check(*arguments)
 
     @functools.wraps(check)
@@ -149,7 +149,7 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
         types = set(map(type, arguments))
         if not types <= _PLAIN and (ConcreteArray in types or any(map(_may_hold_array, arguments))):
             return check(*arguments)
-        return cached(_checks_values.get(), *arguments)
+        return cached(_checks_values.get(), jax.enable_x64.value, *arguments)
 
     return call
 

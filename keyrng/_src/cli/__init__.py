@@ -1,6 +1,7 @@
 """The command line, with one module per command."""
 
 import argparse
+import sys
 
 from keyrng._src.cli import check, run, stream
 from keyrng._src.cli.report import report
@@ -16,5 +17,6 @@ def main() -> None:
     commands = parser.add_subparsers(title="commands")
     for command in run, check, stream:
         command.add_command(commands)
-    options = parser.parse_args()
+    own, program = run.split_off_program(sys.argv[1:])
+    options = parser.parse_args(own, argparse.Namespace(program=program))
     options.run(options)

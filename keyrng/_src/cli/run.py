@@ -5,7 +5,10 @@ those of plain `python`, and JAX is not yet imported when it starts.
 """
 
 import argparse
+import contextlib
 import functools
+import getopt
+import itertools
 import os
 import subprocess
 import sys
@@ -15,14 +18,19 @@ from typing import Any
 _STARTUP = Path(__file__).resolve().parent / "startup"
 
 
+_PYTHON_OPTIONS = "bBc:dEhiIm:OPqRsStuvVW:xX:?"
+_OWN_OPTIONS = ("--same-values", "-h", "--help")
+
+
 def add_command(commands: Any) -> None:
     """Add `run` to the subparsers of the command line."""
     run = commands.add_parser(
         "run",
         help="run an unchanged Python program with keyrng's samplers behind jax.random",
-        usage="%(prog)s [-h] [--same-values] (script.py | -m module) [argument ...]",
+        usage="%(prog)s [-h] [--same-values] [python option ...] "
+        "(script.py | -m module | -c code | -) [argument ...]",
         description="Run a Python program as if it called keyrng.accelerate(samplers=True) right "
-        "after importing JAX.",
+        "after importing JAX. What follows keyrng's own options goes to python as it stands.",
         epilog="Example: python -m keyrng run train.py --steps 1000",
     )
     run.add_argument(
@@ -30,9 +38,29 @@ def add_command(commands: Any) -> None:
         action="store_true",
         help="keep every draw bit-identical, as plain keyrng.accelerate() does",
     )
-    run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module")
-    run.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
     run.set_defaults(run=functools.partial(_run_program, run))
+
+
+def split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """keyrng's part of a command line, and the part that `run` hands to Python unparsed."""
+    if arguments[:1] != ["run"]:
+        return arguments, []
+    count = 1 + len(list(itertools.takewhile(_OWN_OPTIONS.__contains__, arguments[1:])))
+    return arguments[:count], arguments[count:]
+
+
+def _ignores_startup(program: list[str]) -> bool:
+    """Whether Python's options, which end at the program, hold -E, -I or -S."""
+    for end in range(1, len(program) + 1):
+        # An option may still lack its value. If it is unknown, Python itself will say so.
+        with contextlib.suppress(getopt.GetoptError):
+            options, rest = getopt.getopt(program[:end], _PYTHON_OPTIONS)
+            names = {name for name, _ in options}
+            if names & {"-E", "-I", "-S"}:
+                return True
+            if rest or names & {"-c", "-m"}:
+                break
+    return False
 
 
 def _interpreter_options() -> list[str]:
@@ -48,11 +76,10 @@ def _interpreter_options() -> list[str]:
 
 def _run_program(run: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if not options.program:
-        run.error("name a script, or a module after -m")
-    if sys.flags.ignore_environment or sys.flags.no_site:
+        run.error("name a script, a module after -m, or code after -c")
+    if sys.flags.ignore_environment or sys.flags.no_site or _ignores_startup(options.program):
         run.error("this cannot work under python -E, -I or -S; call keyrng.accelerate instead")
-    command = [sys.executable, *_interpreter_options(), *["-m"] * options.is_module]
-    command += options.program
+    command = [sys.executable, *_interpreter_options(), *options.program]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
         "KEYRNG_RUN": f"{'same-values' if options.same_values else 'samplers'}:{sys.prefix}",

@@ -3,6 +3,8 @@
 A key is Philox's two key words followed by the two high counter words.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +30,11 @@ def philox_rounds(key: Words, counter: Words, rounds: int = ROUNDS) -> Words:
         high1, low1 = _multiply(c2, _MULTIPLIERS[1])
         c0, c1, c2, c3 = high1 ^ c1 ^ k0, low1, high0 ^ c3 ^ k1, low0
     return c0, c1, c2, c3
+
+
+def seeded_key(high: jax.Array, low: jax.Array) -> list[Any]:
+    """The words of the key for a 64-bit seed."""
+    return [low, high, np.uint32(0), np.uint32(0)]
 
 
 def _block(key: Words, counter: Wide) -> Words:

@@ -1,7 +1,6 @@
 """Deriving keys from keys: `split` and `fold_in`."""
 
 import functools
-import hashlib
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from keyrng._src.arguments import (
 from keyrng._src.generators.generator import Tag
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
-from keyrng._src.keys.keys import check_key, key_data, keys_like
+from keyrng._src.keys.keys import check_key, derived, digest, key_data, keys_like
 from keyrng._src.keys.source import Source, generator_of, open_key
 from keyrng._src.numerics.wide import to_wide
 
@@ -40,7 +39,7 @@ def split(key: jax.Array, num: ShapeLike = 2) -> jax.Array:
         (3, 4)
     """
     check_key(key)
-    return _split(key, as_shape(num, "num"))
+    return derived(_split, key, as_shape(num, "num"))
 
 
 @functools.partial(jit_outside_pallas, static_argnums=1)
@@ -74,12 +73,14 @@ def fold_in(key: jax.Array, data: ArrayLike | str | bytes) -> jax.Array:
     """
     check_key(key)
     if isinstance(data, str):
-        return fold_in_digest(key, digest(data.encode("utf-8", "surrogatepass")), Tag.STRING)
+        return derived(
+            fold_in_digest, key, digest(data.encode("utf-8", "surrogatepass")), Tag.STRING
+        )
     if isinstance(data, bytes | bytearray):
-        return fold_in_digest(key, digest(data), Tag.BYTES)
+        return derived(fold_in_digest, key, digest(data), Tag.BYTES)
     number = as_counter(data, "data", "an integer, a string or bytes")
     if not isinstance(number, int):
-        return _fold_in_integer(key, number)
+        return derived(_fold_in_integer, key, number)
     if number < 0 and isinstance(data, np.generic | np.ndarray):
         # `jit` would narrow an int64 with x64 off.
         is_wide = jax.dtypes.canonicalize_dtype(data.dtype).itemsize == 8 or number < -(2**31)
@@ -89,13 +90,8 @@ def fold_in(key: jax.Array, data: ArrayLike | str | bytes) -> jax.Array:
             f"data must lie in [0, 2**64), got {number}; pass data % 2**64 or str(data)"
         )
     if number < 2**32:
-        return _fold_in_integer(key, np.uint32(number))
-    return fold_in_digest(key, to_wide(number), Tag.WIDE_INTEGER)
-
-
-def digest(data: bytes | bytearray) -> np.ndarray:
-    """A fixed number of words, so that one compiled program serves data of any length."""
-    return np.frombuffer(hashlib.sha256(data).digest()[:16], "<u4")
+        return derived(_fold_in_integer, key, np.uint32(number))
+    return derived(fold_in_digest, key, to_wide(number), Tag.WIDE_INTEGER)
 
 
 @jit_outside_pallas

@@ -1,6 +1,8 @@
 """Making keys from seeds, and converting them to and from words."""
 
 import functools
+import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -18,6 +20,7 @@ from keyrng._src.arguments import (
     is_traced,
 )
 from keyrng._src.generators import PHILOX, THREEFRY
+from keyrng._src.generators.philox import seeded_key
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas, words_of
@@ -58,6 +61,26 @@ def check_key(key: Any, *, batched: bool = False) -> None:
     )
 
 
+def typed_if_foreign(key: jax.Array) -> jax.Array:
+    """The key, typed if it is the raw key of another generator than ThreeFry.
+
+    A flag says whose such words are, and `jit` would not notice a change of that flag.
+    """
+    return key if is_typed(key) or generator_of(key) else jax.random.wrap_key_data(key)
+
+
+def derived(derive: Callable[..., Any], key: jax.Array, *arguments: Any) -> Any:
+    """`derive(key, *arguments)`, which is jitted and gives keys, as keys of the parent's kind."""
+    typed = typed_if_foreign(key)
+    children = derive(typed, *arguments)
+    return children if typed is key else jax.random.key_data(children)
+
+
+def digest(data: bytes | bytearray) -> np.ndarray:
+    """A fixed number of words, so that one compiled program serves data of any length."""
+    return np.frombuffer(hashlib.sha256(data).digest()[:16], "<u4")
+
+
 def key_dtype(impl_spec: Any = None, *, impl: Any = None) -> Any:
     """The dtype of an implementation's keys.
 
@@ -95,7 +118,8 @@ def key(seed: ArrayLike, impl: Any = None, *, dtype: Any = None) -> jax.Array:
     """A typed key from an integer seed. `jax.random`'s functions take it too.
 
     Args:
-        seed: An integer, which may be traced. It is taken modulo 2**64, whatever the x64 flag.
+        seed: An integer, which may be traced. One from -2**63 to 2**64 - 1 is taken modulo 2**64,
+            whatever the x64 flag. Any other is hashed, so that all of its bits count.
         impl: `"threefry2x32"` (the default, and JAX's own key type), `"philox"` (the faster), or
             another of JAX's implementations.
         dtype: A key dtype, in place of `impl`.
@@ -111,7 +135,13 @@ def key(seed: ArrayLike, impl: Any = None, *, dtype: Any = None) -> jax.Array:
     """
     key_type = _implementation(impl, dtype)
     number = as_counter(seed, "seed")
-    return _seeded(to_wide(number) if isinstance(number, int) else number, key_type)
+    return _seeded(_seed_words(number) if isinstance(number, int) else number, key_type)
+
+
+def _seed_words(seed: int) -> np.ndarray:
+    if -(2**63) <= seed < 2**64:
+        return to_wide(seed)
+    return digest(seed.to_bytes(seed.bit_length() // 8 + 1, "little", signed=True))[:2]
 
 
 @functools.partial(jit_outside_pallas, static_argnums=1)
@@ -121,8 +151,7 @@ def _seeded(seed: jax.Array, key_type: Any) -> jax.Array:
     if key_type == key_dtype(THREEFRY.name):
         return jax.random.wrap_key_data(jnp.stack([high, low]), dtype=key_type)
     if key_type == key_dtype(PHILOX.name):
-        zero = np.uint32(0)
-        return jax.random.wrap_key_data(jnp.stack([low, high, zero, zero]), dtype=key_type)
+        return jax.random.wrap_key_data(jnp.stack(seeded_key(high, low)), dtype=key_type)
     # JAX takes only 32 bits of a seed with x64 off, so any others are folded in.
     narrow = jax.random.key(low, dtype=key_type)
     return jnp.where(high == 0, narrow, jax.random.fold_in(narrow, high))

@@ -11,8 +11,8 @@ from jax.tree_util import DictKey, FlattenedIndexKey, GetAttrKey, KeyPath, Seque
 
 from keyrng._src.generators.generator import Tag
 from keyrng._src.jax_support.workarounds.fusion import row_at_hidden_index
-from keyrng._src.keys.derivation import digest, fold_in_digest
-from keyrng._src.keys.keys import check_key, key_data, keys_like
+from keyrng._src.keys.derivation import fold_in_digest
+from keyrng._src.keys.keys import check_key, digest, key_data, keys_like, typed_if_foreign
 from keyrng._src.keys.source import open_key
 
 # Paths fold in as strings do, behind a byte that no string's UTF-8 contains.
@@ -57,7 +57,7 @@ def split_like(key: jax.Array, tree: Any, *, is_leaf: Callable[[Any], bool] | No
         encodings[encoding] = None
     if not leaves:
         return jax.tree.unflatten(structure, [])
-    words = _words_of_leaves(key, np.stack([digest(encoding) for encoding in encodings]))
+    words = _words_of_leaves(typed_if_foreign(key), np.stack(list(map(digest, encodings))))
     corners = (np.array([row, 0], np.int32) for row in range(len(leaves)))
     return jax.tree.unflatten(structure, [_leaf_key(key, words, corner) for corner in corners])
 

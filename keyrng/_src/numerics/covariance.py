@@ -22,24 +22,31 @@ def _slack(cov: jax.Array) -> jax.Array:
     return _SLACK * _variances(cov).max(-1, keepdims=True, initial=0)
 
 
-def is_symmetric(cov: jax.Array) -> jax.Array:
-    """Whether each matrix equals its transpose, up to a product in half precision."""
-    return (abs(cov - cov.mT) <= 2 * _slack(cov)[..., None]).all((-2, -1))
+def is_triangle(cov: np.ndarray) -> bool:
+    """Whether some matrix has only zeros on one side of its diagonal, and more than noise opposite.
+
+    That is a factor, or half of a covariance. Any other asymmetry may be the rounding of terms that
+    were far larger than the result.
+    """
+    if cov.shape[-1] < 2 or (cov[..., 0, 1].all() and cov[..., 1, 0].all()):
+        return False
+    lower, upper = (np.tril(abs(side), -1).max((-2, -1)) for side in (cov, cov.mT))
+    noise = 2 * _SLACK * cov.diagonal(0, -2, -1).max(-1)
+    return bool(((np.minimum(lower, upper) == 0) & (np.maximum(lower, upper) > abs(noise))).any())
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def covariance_root(cov: jax.Array, method: str) -> jax.Array:
-    """A matrix whose product with its transpose is `cov`, or NaN if the method finds none."""
-    is_valid = is_symmetric(cov)
+    """A matrix whose product with its transpose is the symmetric part of `cov`, or else NaN."""
     if method == "cholesky":
-        root = jnp.linalg.cholesky(cov)
-    else:
-        scales = _balancing_scales(lax.stop_gradient(cov), method)
-        root = scales[..., None] * _spectral_root(_divided(cov, scales), method)
-        # Dropping or mirroring negative eigenvalues adds to the variances.
-        surplus = (root * root).sum(-1) - _variances(cov)
-        is_valid &= (surplus <= (2 if method == "svd" else 1) * _slack(cov)).all(-1)
-        root = jnp.where(_variances(cov)[..., None] > 0, root, 0)
+        return jnp.linalg.cholesky(cov)
+    cov = cov + (cov.mT - cov) / 2
+    scales = _balancing_scales(lax.stop_gradient(cov), method)
+    root = scales[..., None] * _spectral_root(_divided(cov, scales), method)
+    # Dropping or mirroring negative eigenvalues adds to the variances.
+    surplus = (root * root).sum(-1) - _variances(cov)
+    is_valid = (surplus <= (2 if method == "svd" else 1) * _slack(cov)).all(-1)
+    root = jnp.where(_variances(cov)[..., None] > 0, root, 0)
     return jnp.where(is_valid[..., None, None], root, np.nan)
 
 

@@ -12,14 +12,15 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.picks.operation import RowOperation
-from keyrng._src.picks.weighing import relative_to
 
 
 def _ancestors_of_row(
     log_weights: jax.Array, words: jax.Array, length: jax.Array, *, num: int
 ) -> jax.Array:
     x = log_weights.astype(np.float64)
-    weights = jnp.exp(relative_to(x.max(), x))
+    x = jnp.where(jnp.isnan(x), -np.inf, x)
+    top = x.max()
+    weights = jnp.exp(jnp.where(x == top, 0, x - top))
     # XLA adds in a tree, so a running sum may stir where a weight is 0. The maximum holds it still.
     sums = lax.cummax(jnp.where(weights > 0, jnp.cumsum(weights), 0))
     ends = jnp.where(sums < sums[-1], jnp.minimum(sums / sums[-1], 1), 1) * length.astype(
@@ -30,7 +31,7 @@ def _ancestors_of_row(
     points_below = whole + (u <= ends - whole.astype(np.float64)).astype(np.int32)
     # Ancestor j is the number of particles that end before point j.
     endings = jnp.zeros(num, np.int32).at[points_below].add(1, mode="drop")
-    return jnp.where(weights.sum() > 0, jnp.cumsum(endings, dtype=np.int32), -1)
+    return jnp.cumsum(endings, dtype=np.int32)
 
 
 def _ancestors(log_weights: jax.Array, words: jax.Array, *, width: int) -> jax.Array:
@@ -41,4 +42,7 @@ def _ancestors(log_weights: jax.Array, words: jax.Array, *, width: int) -> jax.A
 
 
 ANCESTORS = RowOperation("resample", _ancestors)
-"""It takes one word for the u of all points, or one for each. An invalid row gives -1."""
+"""It takes one word for the u of all points, or one for each.
+
+A NaN has no weight, and a row without any weight has equal ones.
+"""

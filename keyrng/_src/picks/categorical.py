@@ -19,16 +19,17 @@ from keyrng._src.arguments import (
 )
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.integers import BITS
-from keyrng._src.picks.gumbel_top_k import DISTINCT_BY_LOGITS, DISTINCT_BY_WEIGHTS
+from keyrng._src.picks.gumbel_top_k import GUMBEL_TOP_K
+from keyrng._src.picks.operation import RowOperation
 from keyrng._src.picks.primitive import on_rows
 from keyrng._src.picks.scores import (
-    as_scores,
+    as_float_logits,
     check_logits,
     may_have_failed,
     narrowed_logits,
     require_enough,
 )
-from keyrng._src.picks.sum_tree import PICK_BY_LOGITS, PICK_BY_WEIGHTS
+from keyrng._src.picks.sum_tree import PICK_BY_LOGITS
 from keyrng._src.picks.truncation import Truncation, as_truncation, scale_and_floor
 from keyrng._src.samplers.compiled import OutSharding, compiled, sharding_of_gather
 from keyrng._src.samplers.continuous.inversion import draw_gumbel
@@ -64,7 +65,7 @@ def categorical(
         mode: Accepted as in `jax.random`. Every mode gives the same picks.
         out_sharding: The result's sharding.
         temperature: Divides the logits. 0 picks the `argmax`.
-        top_k: Keeps this many of the likeliest entries. 0 keeps all.
+        top_k: Keeps this many of the likeliest entries. 0 and -1 keep all.
         top_p: Keeps the smallest set of the likeliest entries whose probability reaches it.
         min_p: Keeps the entries that are at least this share as likely as the likeliest.
 
@@ -111,22 +112,24 @@ def categorical(
 
 
 def draw_by_weight(
-    source: Source, shape: Shape, scores: jax.Array, *scaling: jax.Array, are_logits: bool = True
+    source: Source,
+    shape: Shape,
+    scores: jax.Array,
+    *scaling: jax.Array,
+    operation: RowOperation = PICK_BY_LOGITS,
 ) -> jax.Array:
     """Indices into the last axis of the scores, whose other axes broadcast to `shape`."""
     words = source.draw(BITS, (*shape, 2), np.uint32)
-    operation = PICK_BY_LOGITS if are_logits else PICK_BY_WEIGHTS
     return on_rows(operation, scores, words, *scaling)[..., 0]
 
 
 def draw_distinct(
-    source: Source, shape: Shape, scores: jax.Array, *scaling: jax.Array, are_logits: bool = True
+    source: Source, shape: Shape, logits: jax.Array, *scaling: jax.Array
 ) -> jax.Array:
-    """`draw_by_weight`, with distinct draws along the axes that the scores lack."""
-    leading = len(shape) - (scores.ndim - 1)
-    noise = draw_gumbel(source, (*shape[leading:], scores.shape[-1]), scores.dtype)
-    operation = DISTINCT_BY_LOGITS if are_logits else DISTINCT_BY_WEIGHTS
-    picks = on_rows(operation, scores, noise, *scaling, width=math.prod(shape[:leading]))
+    """`draw_by_weight`, with distinct draws along the axes that the logits lack."""
+    leading = len(shape) - (logits.ndim - 1)
+    noise = draw_gumbel(source, (*shape[leading:], logits.shape[-1]), logits.dtype)
+    picks = on_rows(GUMBEL_TOP_K, logits, noise, *scaling, width=math.prod(shape[:leading]))
     return jnp.moveaxis(picks, -1, 0).reshape(shape)
 
 
@@ -143,6 +146,6 @@ def _categorical(
     dtype = jax.dtypes.canonicalize_dtype(int)
     if static_size(shape) == 0:
         return jnp.zeros(shape, dtype)
-    scores = jnp.moveaxis(as_scores(logits), axis, -1)
+    scores = as_float_logits(jnp.moveaxis(logits, axis, -1))
     draw = draw_by_weight if replace else draw_distinct
     return draw(source, shape, scores, *scale_and_floor(scores, truncation)).astype(dtype)

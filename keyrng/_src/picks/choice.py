@@ -15,15 +15,19 @@ from keyrng._src.arguments import (
     is_traced,
     require_choice,
     static_size,
+    working_dtype,
 )
 from keyrng._src.keys.source import Source
 from keyrng._src.picks.categorical import draw_by_weight, draw_distinct
+from keyrng._src.picks.primitive import on_rows
 from keyrng._src.picks.scores import (
     as_scores,
     check_weights,
     narrowed_weights,
     require_enough,
 )
+from keyrng._src.picks.sum_tree import PICK_BY_WEIGHTS
+from keyrng._src.picks.weighing import AS_LOGITS
 from keyrng._src.samplers.compiled import compiled, sharding_of_gather
 from keyrng._src.samplers.continuous.normal import PRECISION_MODES
 from keyrng._src.samplers.discrete.randint import draw_integers
@@ -126,11 +130,16 @@ def _weighted_choice(
     replace: bool,
     dtype: np.dtype,
 ) -> jax.Array:
+    scores = as_scores(scores)
     if static_size(shape) == 0:
         indices = jnp.zeros(shape, dtype)
+    elif replace:
+        indices = draw_by_weight(source, shape, scores, operation=PICK_BY_WEIGHTS).astype(dtype)
     else:
-        draw = draw_by_weight if replace else draw_distinct
-        indices = draw(source, shape, as_scores(scores), are_logits=are_logits).astype(dtype)
+        if not are_logits:
+            real = working_dtype(scores.dtype)
+            scores = on_rows(AS_LOGITS, scores, width=scores.shape[-1], dtype=real)
+        indices = draw_distinct(source, shape, scores).astype(dtype)
     if entries is None:
         return indices
     return jnp.take(entries, jnp.where(indices < 0, scores.shape[0], indices), axis)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.picks.operation import RowOperation
-from keyrng._src.picks.weighing import widened
+from keyrng._src.picks.weighing import scaled_gaps, widened
 
 
 def _float_at(rank: jax.Array, dtype: np.dtype) -> jax.Array:
@@ -40,10 +40,18 @@ def _largest_float(
     return jnp.where(is_wanted, _float_at(rank, dtype), -np.inf)
 
 
+def _least_within(top: jax.Array, gap: jax.Array, scale: jax.Array) -> jax.Array:
+    """top + gap, or the next float up if rounding would let in a logit that is plainly too low."""
+    total = top + gap
+    # The selection keeps XLA from cancelling a constant top, and the rounding with it.
+    reached = jnp.where(total == top, 0, jnp.minimum(total, top) - top)
+    return jnp.where((gap - reached) * scale > 2.0**-16, jnp.nextafter(total, top), total)
+
+
 def _cutoff(logits: jax.Array, *settings: jax.Array, width: int) -> jax.Array:
     """The settings are a scale, k, the share of the mass to drop, and a gap below the top.
 
-    A k of 0, a share of 0 and a gap of -inf each keep everything.
+    A k below 1, a share of 0 and a gap of -inf each keep everything.
     """
     x = widened(logits)
     scale, k, dropped, gap, top = jnp.broadcast_arrays(*settings, x.max(-1, keepdims=True))
@@ -52,7 +60,7 @@ def _cutoff(logits: jax.Array, *settings: jax.Array, width: int) -> jax.Array:
         return (x >= floor).sum(-1, np.int32, keepdims=True) >= k
 
     floor = _largest_float(keeps_k, top, (k > 0) & (k < x.shape[-1]), logits.dtype)
-    weights = jnp.where(x < floor, 0, jnp.exp(jnp.where(x == top, 0, (x - top) * scale)))
+    weights = jnp.where(x < floor, 0, jnp.exp(scaled_gaps(top, x, scale)))
     # The dropped mass is summed, not the kept one, so that a top_p near 1 loses no precision.
     allowed = weights.sum(-1, keepdims=True) * dropped
 
@@ -60,7 +68,7 @@ def _cutoff(logits: jax.Array, *settings: jax.Array, width: int) -> jax.Array:
         return jnp.where(x < floor, weights, 0).sum(-1, keepdims=True) <= allowed
 
     floor = jnp.maximum(floor, _largest_float(drops_little, top, dropped > 0, logits.dtype))
-    return jnp.where(gap > -np.inf, jnp.maximum(floor, top + gap), floor)
+    return jnp.where(gap > -np.inf, jnp.maximum(floor, _least_within(top, gap, scale)), floor)
 
 
-CUTOFF = RowOperation("cutoff", _cutoff)
+CUTOFF = RowOperation("cutoff", _cutoff, is_random=False)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.jax_support.workarounds.fusion import in_own_branch
+from keyrng._src.jax_support.workarounds.fusion import in_own_branch, top_k
 from keyrng._src.picks.operation import RowOperation
-from keyrng._src.picks.weighing import as_logits, relative_to, widened
+from keyrng._src.picks.weighing import relative_to, scaled_gaps, widened
 
 FAR = -1024
 """Further below the largest logit than this, rounding would swallow too much of the noise."""
@@ -24,15 +24,16 @@ def _by_logits(logits: jax.Array, noise: jax.Array, *scaling: jax.Array, width: 
     top = x.max(-1, keepdims=True)
     is_valid = ~jnp.isnan(x).any(-1, keepdims=True)
     is_greedy: Any = False
+    gaps, jitter = relative_to(top, x), noise
     if scaling:
         scale, floor = scaling
         is_valid, is_greedy = is_valid & (scale > 0), scale == np.inf
-        # Logits that overflow when they are scaled lie so far apart that any large scale will do.
-        overflows = jnp.isfinite(top) & jnp.isinf(top * scale)
-        scale = jnp.where(is_greedy, 1, jnp.where(overflows, 2.0**126 / abs(top), scale))
-        x, top = (jnp.where(y < floor, -np.inf, y * scale) for y in (x, top))
-    keys = jnp.where(is_greedy, x, relative_to(top, x) + noise)
-    best, picks = lax.top_k(keys, width)
+        x = jnp.where(x < floor, -np.inf, x)
+        gaps = jnp.where(x > -np.inf, scaled_gaps(top, x, scale), -np.inf)
+        # Scaling the noise gives the same order as scaling the logits, and rounds none of those.
+        jitter = noise * jnp.clip(1 / scale, 2.0**-100, 2.0**100)
+    keys = jnp.where(is_greedy, x, gaps + noise)
+    best, picks = top_k(keys, width)
     picks = jnp.where(best > -np.inf, picks, -1)
     if width != 1:
         is_far = (keys < FAR) & (x > -np.inf)
@@ -40,7 +41,7 @@ def _by_logits(logits: jax.Array, noise: jax.Array, *scaling: jax.Array, width: 
         is_coarse &= jnp.logical_not(is_greedy)
         picks = in_own_branch(
             is_coarse.any(),
-            lambda: jnp.where(is_coarse, _exact_order(keys, x, noise)[..., :width], picks),
+            lambda: jnp.where(is_coarse, _exact_order(keys, x, jitter)[..., :width], picks),
             lambda: picks,
         )
     return jnp.where(is_valid, picks, -1)
@@ -58,10 +59,5 @@ def _exact_order(keys: jax.Array, logits: jax.Array, noise: jax.Array) -> jax.Ar
     return lax.sort((*columns, positions), num_keys=len(columns))[-1]
 
 
-def _by_weights(weights: jax.Array, noise: jax.Array, *, width: int) -> jax.Array:
-    return _by_logits(as_logits(weights), noise, width=width)
-
-
-DISTINCT_BY_LOGITS = RowOperation("distinct_by_logits", _by_logits, has_kernel=False)
-DISTINCT_BY_WEIGHTS = RowOperation("distinct_by_weights", _by_weights, has_kernel=False)
-"""Each takes Gumbel noise for every score, and gives -1 once a row has nothing left to draw."""
+GUMBEL_TOP_K = RowOperation("gumbel_top_k", _by_logits)
+"""It takes Gumbel noise for every logit, and gives -1 once a row has nothing left to draw."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,10 +20,24 @@ class RowOperation:
     define: Callable[..., jax.Array]
     """`define(scores, *operands, width)`, where `width` is the length of a row of results."""
     has_kernel: bool = True
-    takes_many_draws: bool = False
-    """Whether the kernel takes any number of rows of the first operand, laid end to end."""
+    is_random: bool = True
+    """Whether the first operand is a draw. The kernel takes many of those for one row of scores."""
+    are_weights: bool = False
+    """Whether the scores are weights, and not logits."""
+    is_lenient: bool = False
+    """Whether a row that cannot be drawn from gives the index that JAX gives, and not -1."""
     tiny: int = 0
     """Up to this many scores, inline code beats the call of a kernel."""
 
     def __repr__(self) -> str:
         return self.name
+
+
+@dataclass(frozen=True)
+class RowRequest:
+    """The static description of one use of an operation."""
+
+    operation: RowOperation
+    width: int
+    dtype: np.dtype
+    backend: str

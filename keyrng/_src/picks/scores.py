@@ -19,6 +19,14 @@ def as_scores(values: jax.Array) -> jax.Array:
     return values if values.dtype in FLOATS else values.astype(np.float32)
 
 
+def as_float_logits(logits: jax.Array) -> jax.Array:
+    """`as_scores` for rows of logits. Integers lose their largest first, which is exact."""
+    if not jnp.issubdtype(logits.dtype, np.integer):
+        return as_scores(logits)
+    unsigned = f"uint{8 * logits.dtype.itemsize}"
+    return -as_scores((logits.max(-1, keepdims=True) - logits).astype(unsigned))
+
+
 def require_enough(available: Any, shape: Shape, replace: bool, what: str) -> None:
     """Raise unless so many things suffice for draws of this shape."""
     draws = static_size(shape)
@@ -81,7 +89,8 @@ def narrowed_logits(logits: Any, axis: int, *, ranks_all: bool, is_scaled: bool)
     """64-bit host logits, in a form that loses nothing that matters when JAX narrows it.
 
     That is their distance below the largest. If the far ones must be ranked too, and no
-    temperature is to come, then the wide gaps among them are closed up.
+    temperature is to come, then the wide gaps among them are closed up. With a temperature they
+    are measured from the second largest, which keeps the order of the next picks.
     """
     if not _would_be_narrowed(logits):
         return logits
@@ -93,7 +102,12 @@ def narrowed_logits(logits: Any, axis: int, *, ranks_all: bool, is_scaled: bool)
     with np.errstate(over="ignore", invalid="ignore"):
         relative = logits - top
         if ranks_all and (is_far := is_finite & (relative < FAR)).any():
-            spaced = logits if is_scaled else _with_gaps_closed(logits, top, axis)
+            if is_scaled:
+                spaced = logits - np.sort(np.where(is_finite, logits, -np.inf), axis).take(
+                    [-2], axis
+                )
+            else:
+                spaced = _with_gaps_closed(logits, top, axis)
             relative = np.where(is_far.any(axis, keepdims=True) & is_finite, spaced, relative)
     return _in_default_float(relative)
 

@@ -6,6 +6,7 @@ uniform number of its own, so a small weight keeps its share beside any large on
 sum would round away.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -43,9 +44,30 @@ def _pick_by_weights(weights: jax.Array, words: jax.Array, *, width: int) -> jax
     return _pick_leaf(words, weights, by_weights(weights))
 
 
-PICK_BY_LOGITS = RowOperation("pick_by_logits", _pick_by_logits, takes_many_draws=True, tiny=8)
-PICK_BY_WEIGHTS = RowOperation("pick_by_weights", _pick_by_weights, takes_many_draws=True, tiny=8)
+def _pick_leniently(weighing: Callable[[jax.Array], Weighing]) -> Callable[..., jax.Array]:
+    """An invalid row gives its first NaN, or else its first infinity, or else 0, as in JAX."""
+
+    def pick(scores: jax.Array, words: jax.Array, *, width: int) -> jax.Array:
+        picks = _pick_leaf(words, scores, weighing(scores))
+        n, positions = jnp.uint32(scores.shape[-1]), _positions(scores).astype(np.uint32)
+        ranks = jnp.where(scores == np.inf, n + positions, 2 * n)
+        first = jnp.where(jnp.isnan(scores), positions, ranks).min(-1, keepdims=True)
+        return jnp.where(picks < 0, lax.rem(first, n).astype(np.int32), picks)
+
+    return pick
+
+
+_pick = functools.partial(RowOperation, "pick", tiny=8)
+PICK_BY_LOGITS = _pick(_pick_by_logits)
+PICK_BY_WEIGHTS = _pick(_pick_by_weights, are_weights=True)
 """Each takes two words for one pick, which is -1 in an invalid row."""
+
+LENIENT_PICK_BY_LOGITS = _pick(_pick_leniently(by_logits), is_lenient=True)
+LENIENT_PICK_BY_WEIGHTS = _pick(
+    _pick_leniently(functools.partial(by_weights, is_lenient=True)),
+    are_weights=True,
+    is_lenient=True,
+)
 
 
 def _pick_leaf(words: jax.Array, scores: jax.Array, weighing: Weighing) -> jax.Array:

@@ -17,10 +17,10 @@ _ALMOST_ONE = 1 + 2.0**-20
 """A computed share may exceed 1 by rounding."""
 _MOST_ENTRIES = 2**31 - 1
 _DOMAINS = {
-    "temperature": (np.inf, "must not be negative"),
-    "top_k": (np.inf, "must not be negative; 0 keeps everything"),
-    "top_p": (_ALMOST_ONE, "must lie in [0, 1]"),
-    "min_p": (_ALMOST_ONE, "must lie in [0, 1]"),
+    "temperature": (0, np.inf, "must not be negative"),
+    "top_k": (-1, np.inf, "must be positive, or 0 or -1 to keep everything"),
+    "top_p": (0, _ALMOST_ONE, "must lie in [0, 1]"),
+    "min_p": (0, _ALMOST_ONE, "must lie in [0, 1]"),
 }
 
 
@@ -49,8 +49,8 @@ def _as_setting(value: Any, name: str, rows: Shape, axis: int) -> Any:
     setting = as_real(value, name)
     if name == "top_k" and not jnp.issubdtype(setting.dtype, np.integer):
         raise TypeError(f"top_k must be an integer or an array of them, got {setting.dtype}")
-    most, rule = _DOMAINS[name]
-    require_within(0, most, f"{name} {rule}", **{name: setting})
+    least, most, rule = _DOMAINS[name]
+    require_within(least, most, f"{name} {rule}", **{name: setting})
     # People who divide logits by a temperature give it an axis for the categories.
     if setting.ndim == len(rows) + 1 and setting.shape[axis] == 1:
         setting = setting.squeeze(axis)
@@ -61,7 +61,7 @@ def _as_setting(value: Any, name: str, rows: Shape, axis: int) -> Any:
             f"got shape {setting.shape}"
         )
     if name == "top_k" and isinstance(setting, np.ndarray) and setting.dtype.itemsize == 8:
-        return np.where(setting < 0, -1, np.minimum(setting, _MOST_ENTRIES).astype(np.int32))
+        return np.where(setting < -1, -2, np.minimum(setting, _MOST_ENTRIES).astype(np.int32))
     return setting
 
 
@@ -94,9 +94,9 @@ def scale_and_floor(logits: jax.Array, given: Truncation | None) -> tuple[Any, .
         conditions.append(temperature >= 0)
     if given.top_k is not None:
         most = min(jnp.iinfo(given.top_k.dtype).max, _MOST_ENTRIES)
-        least = -1 if jnp.issubdtype(given.top_k.dtype, np.signedinteger) else 0
+        least = -2 if jnp.issubdtype(given.top_k.dtype, np.signedinteger) else 0
         top_k = per_row(jnp.clip(given.top_k, least, most), np.int32)
-        conditions.append(top_k >= 0)
+        conditions.append(top_k >= -1)
     # Both shares give way by a few roundings, so that 0.5 + 0.3 reaches a top_p of 0.8.
     if given.top_p is not None:
         top_p = per_row(given.top_p)

@@ -13,6 +13,7 @@ from jax import lax
 
 from keyrng._src.arguments import working_dtype
 from keyrng._src.jax_support.workarounds.rounding import divide_by_shared
+from keyrng._src.picks.operation import RowOperation
 
 LARGEST_DEFICIT = 0.25
 """A weight that is negative by this share of the largest one is never put down to rounding."""
@@ -43,20 +44,25 @@ def by_logits(logits: jax.Array) -> Weighing:
     return Weighing(lambda x: jnp.exp(relative_to(top, widened(x))), lambda total: total > 0)
 
 
+def scaled_gaps(top: jax.Array, logits: jax.Array, scale: jax.Array) -> jax.Array:
+    """(logits - top) * scale. The difference comes first, so that large logits keep their spacing.
+
+    Under a small scale both terms are halved, since their difference could overflow.
+    """
+    half = jnp.where(scale < 1, scale.dtype.type(0.5), 1)
+    rate = jnp.minimum(scale / half, jnp.finfo(scale.dtype).max)
+    return jnp.where(logits == top, 0, (logits * half - top * half) * rate)
+
+
 def by_scaled_logits(logits: jax.Array, scale: jax.Array, floor: jax.Array) -> Weighing:
     """The weights exp(logits * scale), and 0 for logits below the floor."""
     top = widened(logits).max(-1, keepdims=True)
-    # Where the largest logit is infinite once it is scaled, only its equals have any weight.
-    is_sharp = ~jnp.isfinite(top * scale)
-    least = jnp.where(is_sharp, jnp.maximum(top, floor), floor)
 
-    def scaled(x: jax.Array) -> jax.Array:
-        return jnp.where(x < least, -np.inf, jnp.where(is_sharp & (x == top), 0, x * scale))
+    def weigh(x: jax.Array) -> jax.Array:
+        x = widened(x)
+        return jnp.where(x < floor, 0, jnp.exp(scaled_gaps(top, x, scale)))
 
-    def is_valid(total: jax.Array) -> jax.Array:
-        return (total > 0) & (top > -np.inf) & (scale > 0)
-
-    return Weighing(lambda x: jnp.exp(scaled(widened(x)) - scaled(top)), is_valid)
+    return Weighing(weigh, lambda total: (total > 0) & (top > -np.inf) & (scale > 0))
 
 
 def rounding_share(dtype: np.dtype) -> float:
@@ -83,8 +89,11 @@ def _magnified(weights: jax.Array) -> jax.Array:
     return jnp.where(weights < smallest, subnormal, weights * 2.0**64)
 
 
-def by_weights(weights: jax.Array) -> Weighing:
-    """The weights over their largest. One that is negative by rounding counts as 0."""
+def by_weights(weights: jax.Array, *, is_lenient: bool = False) -> Weighing:
+    """The weights over their largest. One that is negative by rounding counts as 0.
+
+    If lenient, so does any negative one.
+    """
     top, most_negative = (_largest_bits(widened(weights), kind) for kind in "iu")
 
     def rescaled(x: jax.Array) -> jax.Array:
@@ -97,13 +106,15 @@ def by_weights(weights: jax.Array) -> Weighing:
     def is_valid(total: jax.Array) -> jax.Array:
         deficit = divide_by_shared(rescaled(abs(most_negative)), rescaled(top))
         allowed = jnp.minimum(total * rounding_share(weights.dtype), LARGEST_DEFICIT)
-        is_signed_well = (_as_integers(most_negative) >= 0) | (deficit <= allowed)
+        is_signed_well = (_as_integers(most_negative) >= 0) | (
+            deficit <= (np.inf if is_lenient else allowed)
+        )
         return (_as_integers(top) > 0) & (top < np.inf) & is_signed_well
 
     return Weighing(weigh, is_valid)
 
 
-def as_logits(weights: jax.Array) -> jax.Array:
+def as_logits(weights: jax.Array, *, width: int) -> jax.Array:
     """The logarithms of weights, even of subnormal ones. An invalid row gives NaN."""
     weigh, is_valid = by_weights(weights)
     x = widened(weights)
@@ -112,3 +123,6 @@ def as_logits(weights: jax.Array) -> jax.Array:
     logits = jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
     logits = jnp.where(_as_integers(x) > 0, logits, -np.inf)
     return jnp.where(is_valid(weigh(weights).sum(-1, keepdims=True)), logits, np.nan)
+
+
+AS_LOGITS = RowOperation("as_logits", as_logits, has_kernel=False, is_random=False)

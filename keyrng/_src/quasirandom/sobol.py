@@ -19,6 +19,7 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.keys.source import Source
+from keyrng._src.numerics.wide import add_wide
 from keyrng._src.quasirandom.directions import INDEX_BITS, MAX_DIMENSIONS, direction_numbers
 from keyrng._src.quasirandom.scrambling import scrambled_points
 from keyrng._src.quasirandom.sequence import digital_points
@@ -113,7 +114,8 @@ def _sobol(
             points += _fraction(tail, precision - 33, dtype) * 2.0**-32
         # A last digit of 1 centres each value in its cell: unbiased, and never 0 or 1.
         points += 2.0**-precision
-    exists = (high == 0) & (low + jax.lax.broadcasted_iota(np.uint32, (count, 1), 0) >= low)
+    steps = jax.lax.broadcasted_iota(np.uint32, (count, 1), 0)
+    exists = add_wide((jnp.zeros_like(steps), steps), (high, low))[0] == 0
     return jnp.where(exists, points, np.nan).astype(dtype)
 
 

@@ -16,7 +16,7 @@ from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.internals.types import is_eager_on
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
-from keyrng._src.keys.keys import check_key
+from keyrng._src.keys.keys import check_key, typed_if_foreign
 from keyrng._src.keys.source import generator_of, open_key
 from keyrng._src.numerics.wide import to_wide
 
@@ -40,7 +40,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         if start is not None:
             source = dataclasses.replace(source, start=start)
         sample = functools.partial(body, **dict(zip(names, static, strict=True)))
-        return _with_sharding(sample, out_sharding)(source, *arrays)
+        return with_sharding(sample, out_sharding)(source, *arrays)
 
     run.__name__ = body.__name__.lstrip("_")
     jitted = jax.jit(run, static_argnums=range(3, 4 + len(names)))
@@ -62,6 +62,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
             with jax.enable_x64(True):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
         check_key(key)
+        key = typed_if_foreign(key)
         if not (out_sharding is None or isinstance(out_sharding, OutSharding)):
             raise TypeError(
                 f"out_sharding must be a NamedSharding or a PartitionSpec, got {out_sharding!r}"
@@ -97,7 +98,8 @@ def _is_explicit_off_mesh(sharding: NamedSharding) -> bool:
     return bool(sharding.mesh.explicit_axes) and jax.sharding.get_abstract_mesh().empty
 
 
-def _with_sharding(sample: Callable[..., Any], sharding: OutSharding) -> Callable[..., Any]:
+def with_sharding(sample: Callable[..., Any], sharding: OutSharding) -> Callable[..., Any]:
+    """The function with its result constrained, and with XLA left to shard the steps before."""
     if sharding is None:
         return sample
     mesh = (

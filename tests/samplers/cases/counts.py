@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 import keyrng
+from keyrng._src.samplers.multivariate.multinomial import shape_argument
 from tests.samplers.contract import Case, Projection, Sampler
 
 BORDERLINE = 5e-5
@@ -82,7 +83,7 @@ SAMPLERS = [
         ],
         holds=lambda draws, n, p: draws.sum(-1) == n,
         call=lambda key, shape, dtype, n, p: keyrng.multinomial(
-            key, n, p, shape=(*shape, p.shape[-1]), dtype=dtype
+            key, n, p, shape=shape_argument((*shape, p.shape[-1])), dtype=dtype
         ),
         tolerance=exact,
         borderline=4 * BORDERLINE,

@@ -180,7 +180,7 @@ def test_multinomial_fits_with_many_categories():
 
 def test_multinomial_chances_keep_more_digits_than_float32():
     """In float32 the two calls have the same weights. Their means are 18.75 apart."""
-    draw = functools.partial(keyrng.multinomial, KEY, 2 * 10**9, shape=(SIZE, 2), dtype=int)
+    draw = functools.partial(keyrng.multinomial, KEY, np.full(SIZE, 2 * 10**9), dtype=int)
     moved = np.asarray(draw([1 + 5e-8, 3]))[:, 0] - np.asarray(draw([1 + 1e-12, 3]))[:, 0]
     assert abs(moved.clip(-300, 300).mean() - 18.75) < 2
 
@@ -192,7 +192,7 @@ def test_multinomial_chances_keep_more_digits_than_float32():
     ids=str,
 )
 def test_multinomial_weights_may_be_on_any_scale(p):
-    draws = keyrng.multinomial(KEY, 100, p, shape=(SIZE, 2))
+    draws = keyrng.multinomial(KEY, np.full(SIZE, 100), p)
     assert_moments(np.asarray(draws)[:, 0], stats.binom(100, 0.25))
 
 
@@ -205,20 +205,20 @@ def test_a_last_chance_below_zero_by_rounding_is_zero():
         assert_same(draw(KEY, 1000, np.append(tenths, last)), expected)
 
 
-@pytest.mark.parametrize(
-    ("n", "p", "shape", "expected"),
-    [
-        ((), (3,), (2,), (2, 3)),
-        ((), (3,), (2, 3), (2, 3)),
-        ((), (3,), (3,), (3,)),
-        ((), (3,), (), (3,)),
-        ((3,), (3,), (3,), (3, 3)),
-        ((), (3, 3), (5, 3), (5, 3, 3)),
-    ],
-)
-def test_multinomial_takes_the_shapes_of_both_jax_versions(n, p, shape, expected):
-    draws = jax.eval_shape(lambda: keyrng.multinomial(KEY, np.ones(n), np.ones(p), shape=shape))
-    assert draws.shape == expected
+@pytest.mark.parametrize("p", [(3,), (3, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(), (3,), (4,), (3, 3), (4, 3), (4, 3, 3)], ids=str)
+def test_the_shape_of_multinomial_means_what_it_means_to_jax(p, shape):
+    def result_by(module):
+        return jax.eval_shape(lambda: module.multinomial(KEY, 10.0, jnp.ones(p), shape=shape)).shape
+
+    try:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            expected = result_by(jax.random)
+    except ValueError:
+        with pytest.raises(ValueError, match="shape"):
+            result_by(keyrng)
+    else:
+        assert result_by(keyrng) == expected
 
 
 @pytest.mark.parametrize(("dtype", "lam"), [("int4", 5), ("uint4", 14), ("int8", 120)])

@@ -115,3 +115,22 @@ def test_derivatives_reach_the_covariance(method):
     cov = np.float32([[2, 0.5], [0.5, 1]])
     value, slope = jax.jit(jax.value_and_grad(lambda s: (draw(s * cov, method, 9) ** 2).sum()))(1.0)
     np.testing.assert_allclose(slope, value, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["cholesky", "eigh", "svd"])
+def test_asymmetry_from_larger_terms_is_averaged_away(method):
+    cov = np.float32([[2e-3, 1e-3], [1.05e-3, 2e-3]])
+    expected = draw((cov + cov.T) / 2, method, 9)
+    for sample in draw, jax.jit(draw, static_argnums=(1, 2)):
+        np.testing.assert_allclose(sample(cov, method, 9), expected, rtol=1e-5, atol=1e-8)
+
+
+def test_only_a_known_triangle_is_refused():
+    triangle = np.float32([[2, 0], [1, 2]])
+    with pytest.raises(ValueError, match="cov must be symmetric"):
+        draw(np.stack([np.eye(2), triangle]), "cholesky", 2)
+    with pytest.raises(ValueError, match="scale must be symmetric"):
+        keyrng.wishart(KEY, 3, triangle.T)
+    traced = jax.jit(draw, static_argnums=(1, 2))(triangle, "cholesky", 9)
+    assert_same(traced, draw(np.float32([[2, 0.5], [0.5, 2]]), "cholesky", 9))
+    assert np.isfinite(keyrng.wishart(KEY, 3, [[2e-3, 1e-3], [1.05e-3, 2e-3]])).all()

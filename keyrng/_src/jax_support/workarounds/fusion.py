@@ -37,6 +37,15 @@ def in_own_branch(is_needed: jax.Array, work: Callable[[], Any], instead: Callab
     return lax.cond(is_needed, work, instead)
 
 
+def top_k(values: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
+    """`lax.top_k`, for a caller who goes on to slice the results.
+
+    XLA would merge that slice with its own, miss the pattern of its TopK call, and sort the whole
+    row. Needed on JAX 0.10.2 and 0.12.2.
+    """
+    return lax.optimization_barrier(tuple(lax.top_k(values, k)))
+
+
 def tied_to_loop(key: Sequence[jax.Array], counter: jax.Array) -> list[jax.Array]:
     """A key's words, made to seem to depend on a loop's counter, which must be below 2**31.
 

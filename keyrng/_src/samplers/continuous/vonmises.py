@@ -1,7 +1,7 @@
 """Von Mises angles."""
 
 import functools
-import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from keyrng._src.arguments import (
 from keyrng._src.arguments.domains import FINITE, ZERO_TO_INFINITY
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.angles import VON_MISES
+from keyrng._src.numerics.angle_reduction import reduced_angle, within_one_turn
 from keyrng._src.numerics.angle_slope import angle_slope
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
 
@@ -70,19 +71,19 @@ def _vonmises(
 ) -> jax.Array:
     mu, kappa = FINITE.or_nan(mu, shape), ZERO_TO_INFINITY.or_nan(kappa, shape)
     deviation = follow_angle(2, kappa, source.draw(VON_MISES, shape, kappa.dtype, kappa))
-    angle = _wrapped(_wrapped(mu) + deviation)
+    angle = _turned(within_one_turn, _turned(reduced_angle, mu) + deviation)
     return narrowed(jnp.where(jnp.isnan(kappa), np.nan, angle), dtype)
 
 
-@jax.custom_jvp
-def _wrapped(angle: jax.Array) -> jax.Array:
-    """The same direction in [-pi, pi]."""
-    return jnp.clip(angle - math.tau * jnp.round(angle / math.tau), -math.pi, math.pi)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _turned(reduce: Callable[[jax.Array], jax.Array], angle: jax.Array) -> jax.Array:
+    """An angle less whole turns, which leave its derivative alone."""
+    return reduce(angle)
 
 
-@_wrapped.defjvp
-def _wrapped_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    return _wrapped(*primals), tangents[0]
+@_turned.defjvp
+def _turned_jvp(reduce: Callable, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    return _turned(reduce, *primals), tangents[0]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -41,6 +41,8 @@ from keyrng._src.samplers.discrete.count_dtypes import (
 )
 from keyrng._src.samplers.multivariate.conditional_binomials import STEPS, share_out
 
+SHAPE_IS_BATCH = jax.__version_info__ >= (0, 12)
+
 
 def multinomial(
     key: jax.Array,
@@ -58,8 +60,8 @@ def multinomial(
         n: The number of trials: below 2**31, or at most 2**40 with x64 on.
         p: The categories' weights, along the last axis. They need not sum to 1, and one just below
             0 by rounding counts as 0. A row may be all 0 only if its `n` is 0.
-        shape: The shape of the result, if it ends in the number of categories and the parameters
-            broadcast to it, as in JAX 0.10. Otherwise the batch shape, as in JAX 0.12.
+        shape: What the installed JAX means by it: from JAX 0.12 on the batch shape, and before that
+            the shape of the result, which ends in the number of categories.
         dtype: A float or integer dtype, as in `binomial`.
         unroll: Passed to the scans of up to 15 binomial draws each.
 
@@ -67,7 +69,7 @@ def multinomial(
         The counts, categories last. An invalid traced row is NaN, or -1 in an integer dtype.
 
     Examples:
-        >>> counts = keyrng.multinomial(keyrng.key(0), 100, [0.2, 0.3, 0.5], shape=(2, 3))
+        >>> counts = keyrng.multinomial(keyrng.key(0), [100, 100], [0.2, 0.3, 0.5])
         >>> counts.sum(-1).tolist()
         [100.0, 100.0]
     """
@@ -90,15 +92,20 @@ def _multinomial_shape(shape: ShapeLike | None, n: Numbers, p: Numbers) -> Shape
     if static_size(categories) is None:
         raise ValueError(f"the last axis of p must not be symbolic, got shape {p.shape}; pad it")
     rows: dict[str, Any] = {"n": n, "p's rows": of_shape(p.shape[:-1])}
-    least, batch = result_shape(None, **rows), None if shape is None else as_shape(shape)
-    if batch and batch[-1:] == categories and _broadcasts_to(least, batch[:-1]):
-        return batch
+    batch = None if shape is None else as_shape(shape)
+    if batch is not None and not SHAPE_IS_BATCH:
+        if batch[-1:] != categories:
+            raise ValueError(
+                f"shape must end in the number of categories before JAX 0.12, got {batch}; "
+                f"pass shape={batch + categories}, or broadcast n to the batch, which suits any JAX"
+            )
+        batch = batch[:-1]
     return as_shape(result_shape(batch, **rows) + categories)
 
 
-def _broadcasts_to(shape: Shape, target: Shape) -> bool:
-    sizes = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(own in (1, wanted) for own, wanted in sizes)
+def shape_argument(result: Shape) -> Shape:
+    """The `shape` for which `multinomial` gives a result of this shape."""
+    return result[:-1] if SHAPE_IS_BATCH else result
 
 
 def _check_weights(trials: Numbers, weights: Numbers, dtype: np.dtype) -> None:

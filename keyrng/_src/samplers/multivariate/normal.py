@@ -22,6 +22,7 @@ from keyrng._src.arguments import (
     extremes,
     is_on_host,
     is_traced,
+    known_value,
     narrowed,
     require,
     require_choice,
@@ -29,9 +30,10 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.arguments.domains import ANY_NUMBER, FINITE, of_shape
+from keyrng._src.jax_support.workarounds.sharding import sharded_like
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
-from keyrng._src.numerics.covariance import covariance_root, is_symmetric
+from keyrng._src.numerics.covariance import covariance_root, is_triangle
 from keyrng._src.samplers.compiled import OutSharding, compiled
 
 # JAX arrays cannot change. So a covariance that has given draws needs no check again, which spares
@@ -54,8 +56,9 @@ def multivariate_normal(
     Args:
         key: A random key.
         mean: The means, of shape (..., n).
-        cov: The covariances, of shape (..., n, n). They must be symmetric and positive
-            semi-definite up to rounding, which is taken to be under 1 % of the largest variance.
+        cov: The covariances, of shape (..., n, n). The symmetric part of each is used. It must be
+            positive semi-definite up to rounding, which is taken to be under 1 % of the largest
+            variance. A known triangular matrix is refused.
         shape: The batch shape, to which those of `mean` and `cov` broadcast. By default theirs.
         dtype: A float dtype. The default is float32, or with x64 on float64 unless `mean` and `cov`
             are float32.
@@ -84,6 +87,7 @@ def multivariate_normal(
     )
     # Only the factorisation itself can tell whether it succeeds, so this check follows the draw.
     if (id(cov), method, work) not in _FACTORISED and not is_traced(cov):
+        refuse_triangle(matrices)
         ends = extremes(draws)
         if is_traced(draws) or (ends and math.isnan(ends[0])):
             check_covariance(matrices, method)
@@ -107,6 +111,12 @@ def _batch_shape(shape: ShapeLike | None, mean: Numbers, cov: Numbers) -> Shape:
     return result_shape(shape, **batches)
 
 
+def refuse_triangle(cov: Numbers, name: str = "cov") -> None:
+    """Raise if `cov` is known to be triangular, as a Cholesky factor is."""
+    if (known := known_value(cov)) is not None and is_triangle(known):
+        raise ValueError(f"{name} must be symmetric; pass the whole matrix, not a triangle")
+
+
 def check_covariance(cov: Numbers, method: str, name: str = "cov") -> None:
     """Raise if `cov` is known and has no root. This also works while a program is being traced."""
     if not (checks_values() and is_on_host(cov)):
@@ -116,8 +126,6 @@ def check_covariance(cov: Numbers, method: str, name: str = "cov") -> None:
         known = jnp.asarray(np.asarray(cov))
         if not any(map(math.isnan, extremes(covariance_root(known, method)) or ())):
             return
-        if not is_symmetric(known).all():
-            raise ValueError(f"{name} must be symmetric; pass the whole matrix, not a triangle")
     if method != "cholesky":
         raise ValueError(f"{name} must be positive semi-definite")
     raise ValueError(
@@ -130,8 +138,9 @@ def _multivariate_normal(
     source: Source, mean: jax.Array, cov: jax.Array, *, shape: Shape, dtype: np.dtype, method: str
 ) -> jax.Array:
     normal = source.draw(NORMAL, (*shape, mean.shape[-1]), mean.dtype)
+    root = covariance_root(cov, method)
+    if root.ndim > 2:
+        normal = sharded_like(normal, lax.broadcast_to_rank(root[..., 0], normal.ndim))
     # A GPU's default for float32 products keeps only ten bits.
-    centred = jnp.einsum(
-        "...j,...ij->...i", normal, covariance_root(cov, method), precision="highest"
-    )
+    centred = jnp.einsum("...j,...ij->...i", normal, root, precision="highest")
     return narrowed(lax.broadcast_to_rank(mean, normal.ndim) + centred, dtype)

@@ -30,7 +30,7 @@ from keyrng._src.numerics.covariance import covariance_root
 from keyrng._src.numerics.gamma_slope import scale_of
 from keyrng._src.samplers.compiled import OutSharding, compiled
 from keyrng._src.samplers.continuous.gamma_draws import draw_relative_log
-from keyrng._src.samplers.multivariate.normal import check_covariance
+from keyrng._src.samplers.multivariate.normal import check_covariance, refuse_triangle
 
 
 def wishart(
@@ -75,6 +75,7 @@ def wishart(
     n = scale.shape[-1]
     rule = f"df must be finite and above {n - 1}, or a whole number of at least 0"
     require(lambda known: _is_valid(known, n), rule, df=df)
+    refuse_triangle(scale, "scale")
     matrices = jax.ShapeDtypeStruct(scale.shape[:-2], work)
     shape = as_shape((*result_shape(shape, df=df, **{"scale's matrices": matrices}), n, n))
     draws = _wishart(

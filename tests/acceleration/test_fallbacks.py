@@ -1,0 +1,167 @@
+"""With samplers=True, JAX's own function serves exactly the calls that the manual lists."""
+
+import dataclasses
+import inspect
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.sharding import AxisType
+
+import keyrng
+from keyrng._src.acceleration import replacements
+from keyrng._src.acceleration.adapters import ADAPTERS
+from keyrng._src.acceleration.fallback import Reason
+from keyrng._src.acceleration.replacements import ORIGINALS
+from tests.acceleration.calls import CALLS
+from tests.acceleration.test_samplers import NAMES, outcome, switched_on  # noqa: F401
+from tests.support import ROOT
+
+KEY = jax.random.key(7)
+NUMBERS = st.one_of(
+    st.sampled_from([0.5, 3, -1.0, True, np.float64(2), np.int8(2), 2**40, [1.0, 2.0], None, 1j]),
+    st.builds(
+        np.ones,
+        st.sampled_from([(), (0,), (1,), (3,), (2, 1), (3, 3)]),
+        st.sampled_from(["float16", "float32", "float64", "int32", "uint8", "bfloat16"]),
+    ),
+    st.builds(lambda: jnp.full(3, 0.5)),
+)
+SHAPES = [(), (3,), [2, 3], (0, 3), 3, None, np.array([3, 3]), (np.int64(3),), (3.0,), (-1,)]
+DTYPES = [None, float, int, "float16", jnp.bfloat16, np.float64, "int8", np.uint32, complex, bool]
+OPTIONS = {
+    "shape": st.sampled_from(SHAPES),
+    "dtype": st.sampled_from([*DTYPES, jnp.float8_e4m3fn, jnp.int4, jnp.float8_e8m0fnu]),
+    "axis": st.sampled_from([0, -1, 1, np.int32(0)]),
+    "replace": st.booleans(),
+    "independent": st.booleans(),
+    "mode": st.sampled_from([None, "low", "high", "highest", "other"]),
+    "method": st.sampled_from(["exact", "approximate", "svd", "eigh"]),
+    "m": st.sampled_from([None, 1, 3]),
+    "offset": st.just(1),
+}
+
+
+@pytest.fixture
+def fallbacks(monkeypatch):
+    """The reasons for which JAX is called."""
+    reasons = []
+
+    def by_jax(original, named, reason):
+        reasons.append(reason)
+        return original(**named)
+
+    monkeypatch.setattr(replacements, "_by_jax", by_jax)
+    return reasons
+
+
+def documented_reasons(name, arguments, result):
+    """The manual's table, for a call that JAX accepts."""
+    numbers = {each: arguments[each] for each in ADAPTERS[name].arrays if each in arguments}
+    is_wide = not jax.enable_x64.value and any(
+        type(x) is int and x >= 2**31 for x in numbers.values()
+    )
+    is_population = name in ("choice", "permutation")
+    is_complex = any(
+        np.iscomplexobj(numbers[each]) for each in numbers if not is_population or each == "p"
+    )
+    shape = arguments.get("shape", ())
+    has_floats = isinstance(shape, tuple) and any(type(size) is float for size in shape)
+    has_floats |= is_population and isinstance(arguments[ADAPTERS[name].arrays[0]], float)
+    if any(isinstance(x, list) for x in numbers.values()) or has_floats or is_wide:
+        yield Reason.ARGUMENT_FORM
+    lacking = {"rademacher": "ub", "multinomial": "cb"}.get(name, "")
+    if is_complex or result.dtype.kind in lacking or result.dtype == jnp.float8_e8m0fnu:
+        yield Reason.DTYPE
+    if result.size == 0:
+        return
+    if arguments.get("method") == "approximate":
+        yield Reason.APPROXIMATE
+    if name == "gumbel" and arguments.get("mode") in ("high", "highest"):
+        yield Reason.LONGER_TAILS
+    if name == "multivariate_normal" and "method" in arguments:
+        yield Reason.INDEFINITE
+    if name in ("ball", "uniform"):
+        try:
+            [np.broadcast_to(x, shape) for x in numbers.values()]
+        except ValueError:
+            yield Reason.SHAPE
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=30)
+@given(data=st.data())
+def test_generated_calls_get_jaxs_types_and_fall_back_as_documented(name, fallbacks, data):
+    parameters = [*inspect.signature(ORIGINALS[name]).parameters, "offset"]
+    kinds = {each: OPTIONS[each] for each in parameters if each in OPTIONS}
+    kinds |= dict.fromkeys(ADAPTERS[name].arrays, NUMBERS)
+    changed = data.draw(st.lists(st.sampled_from(sorted(kinds)), max_size=3, unique=True))
+    arguments = CALLS[name] | {each: data.draw(kinds[each]) for each in changed}
+    # A new replacement has no traces that would hide a fallback.
+    replacement = replacements._replacement(ORIGINALS[name], ADAPTERS[name])
+    fallbacks.clear()
+    with jax.enable_x64(data.draw(st.booleans())):
+        expected = outcome(ORIGINALS[name], KEY, arguments)
+        assert outcome(replacement, KEY, arguments) == expected
+        if isinstance(expected, list):
+            assert fallbacks == list(documented_reasons(name, arguments, *expected))[:1]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "name", [name for name in ADAPTERS if CALLS[name].keys() & ADAPTERS[name].arrays]
+)
+def test_sharded_parameters_are_served(name, fallbacks):
+    mesh = jax.make_mesh((4,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu")[:4])
+    fixed = CALLS[name] | ({"shape": (4,)} if name in ("randint", "weibull_min") else {})
+    given = {each: fixed[each] for each in ADAPTERS[name].arrays if each in fixed}
+    with jax.set_mesh(mesh), warnings.catch_warnings(action="ignore"):
+        stacked = jax.tree.map(lambda x: jax.device_put(np.stack([x] * 4), jax.P("x")), given)
+        expected = outcome(ORIGINALS[name], KEY, fixed | stacked)
+        assert outcome(getattr(jax.random, name), KEY, fixed | stacked) == expected
+    assert not fallbacks
+
+
+def test_the_manual_lists_every_reason():
+    manual = " ".join((ROOT / "docs/accelerate.md").read_text().replace("`", "").split())
+    for reason in Reason:
+        assert f"| {reason.cause} |" in manual
+
+
+@pytest.mark.parametrize("error", [NameError, TypeError, ValueError, NotImplementedError])
+def test_a_bug_in_an_adapter_is_raised(monkeypatch, error):
+    def broken(*arguments, **named):
+        raise error("a typo")
+
+    monkeypatch.setattr(keyrng, "truncated_normal", broken)
+    with pytest.raises(error, match="a typo"):
+        jax.random.truncated_normal(KEY, 6, np.inf)
+
+
+def test_a_result_of_the_wrong_type_is_raised():
+    adapter = dataclasses.replace(ADAPTERS["normal"], draw=lambda result, **_: jnp.zeros(2))
+    with pytest.raises(RuntimeError, match="bug in keyrng"):
+        replacements._replacement(ORIGINALS["normal"], adapter)(KEY, (3,))
+
+
+def test_an_argument_of_a_later_jax_falls_back_unless_it_has_its_default(fallbacks):
+    def laplace(key, shape=(), *, antithetic=False):
+        return ORIGINALS["laplace"](key, shape)
+
+    replacement = replacements._replacement(laplace, ADAPTERS["laplace"])
+    assert replacement(KEY, antithetic=False) == keyrng.laplace(KEY) and not fallbacks
+    assert replacement(KEY, antithetic=True) == laplace(KEY)
+    assert fallbacks == [Reason.LATER_ARGUMENT]
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX has no approximate methods yet")
+def test_an_approximate_gamma_is_smooth_in_its_concentration():
+    def draw(a):
+        return jax.random.gamma(KEY, a, (2000,), method="approximate")
+
+    differences = (draw(2.51) - draw(2.49)) / 0.02
+    np.testing.assert_allclose(differences, jax.jacfwd(draw)(2.5), atol=0.01)
