@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from timeit import timeit
 from typing import Any
 
+import chains
 import harness
 import jax
 import numpy as np
@@ -24,6 +25,12 @@ RUNS = 8
 # Welch's t from 8 runs on each side passes this by chance about once in 10^4.
 MOST_ERRORS = 5.5
 
+
+def by_version(newest: float, oldest: float) -> dict[str, float]:
+    """A target that is higher before JAX 0.11, whose own loops are slower."""
+    return {SAMPLERS: newest if jax.__version_info__ >= (0, 11) else oldest}
+
+
 PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {
     "NumPyro SVI, gamma guide": (whole_programs.svi_with_gamma_guide, {SAMPLERS: 30}),
     "NumPyro SVI, Dirichlet guide": (whole_programs.svi_with_dirichlet_guide, {SAMPLERS: 15}),
@@ -36,6 +43,15 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {
     "Flax step with dropout": (whole_programs.flax_step_with_dropout, {OVER_PLAIN: 1}),
     "NumPyro NUTS chain": (whole_programs.nuts_chain, {}),
     "Monte Carlo option pricer": (whole_programs.option_pricer, {}),
+    "One chain: Metropolis": (chains.metropolis, by_version(2, 20)),
+    "One chain: Langevin": (chains.langevin, by_version(3.5, 7)),
+    "One chain: BlackJAX random walk": (chains.blackjax_random_walk, {SAMPLERS: 2}),
+    "One chain: BlackJAX MALA": (chains.blackjax_mala, {SAMPLERS: 1.2}),
+    "One chain: BlackJAX HMC": (chains.blackjax_hmc, {SAMPLERS: 1}),
+    "One chain: NumPyro series": (chains.numpyro_series, {SAMPLERS: 2}),
+    "One chain: Gillespie": (chains.gillespie_chain, by_version(2, 6)),
+    "One chain: weighted minibatches": (chains.weighted_minibatches, {SAMPLERS: 1}),
+    "One chain: multivariate normals": (chains.correlated_noise, {SAMPLERS: 1}),
 }
 
 
@@ -90,7 +106,7 @@ def compiling_times(modes: dict[str, Contender]) -> dict[str, float]:
 def running_times(modes: dict[str, Contender]) -> dict[str, float]:
     peers = {mode: modes[mode].run for mode in (OFF, PLAIN)}
     # With the warm-up, each contender gets through all its keys.
-    result = harness.measure(Case("", modes[SAMPLERS].run, peers), rounds=RUNS - 1)
+    result = harness.measure(Case("", modes[SAMPLERS].run, peers), rounds=RUNS - 1, budget=0.01)
     return {mode: result.seconds * result.ratios.get(mode, 1) for mode in modes}
 
 

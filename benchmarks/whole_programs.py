@@ -123,16 +123,18 @@ def lda_by_gibbs() -> Program:
     return (sample,)
 
 
-def gillespie_chains() -> Program:
-    """1000 runs of gene expression, over 500 reactions of 4 kinds."""
+def react(state: tuple, key: jax.Array) -> tuple:
+    """One step of Gillespie's algorithm for gene expression, with reactions of 4 kinds."""
     changes = jnp.array([[1.0, 0], [-1, 0], [0, 1], [0, -1]])
+    time, amounts = state
+    first, second = jax.random.split(key)
+    rates = jnp.array([2.0, 0.2 * amounts[0], amounts[0], 0.1 * amounts[1]])
+    time += jax.random.exponential(first) / rates.sum()
+    return (time, amounts + changes[jax.random.categorical(second, jnp.log(rates))]), None
 
-    def react(state: tuple, key: jax.Array) -> tuple:
-        time, amounts = state
-        first, second = jax.random.split(key)
-        rates = jnp.array([2.0, 0.2 * amounts[0], amounts[0], 0.1 * amounts[1]])
-        time += jax.random.exponential(first) / rates.sum()
-        return (time, amounts + changes[jax.random.categorical(second, jnp.log(rates))]), None
+
+def gillespie_chains() -> Program:
+    """1000 runs of 500 reactions."""
 
     def chain(key: jax.Array) -> jax.Array:
         return jnp.hstack(lax.scan(react, (0.0, jnp.zeros(2)), jax.random.split(key, 500))[0])

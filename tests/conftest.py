@@ -1,5 +1,7 @@
 """Tests run under the strictest settings that a user could choose, with four CPU devices."""
 
+import inspect
+
 import hypothesis
 import jax
 import pytest
@@ -32,18 +34,13 @@ def pytest_configure():
         raise pytest.UsageError(problem)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("one_generator") and "philox" in item.name:
-            item.add_marker("exhaustive")
-        if item.get_closest_marker("exhaustive"):
-            item.add_marker("thorough")
-
-
-@pytest.fixture(params=IMPLS)
-def impl(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    """Gives `impl` to the tests that need it and do not choose it themselves."""
+    chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "impl" in metafunc.fixturenames and not any("impl" in names for names in chosen):
+        needs_one = metafunc.definition.get_closest_marker("one_generator")
+        asks = "impl" in inspect.signature(metafunc.function).parameters
+        metafunc.parametrize("impl", IMPLS[:1] if needs_one and not asks else IMPLS)
 
 
 @pytest.fixture

@@ -25,6 +25,11 @@ BACKENDS = (
 )
 
 
+def impl_for(dtype):
+    """The generator that a dtype is tested with, where one will do. Laws see only its words."""
+    return IMPLS[0] if np.dtype(dtype).itemsize == 1 or dtype == "bfloat16" else IMPLS[1]
+
+
 @contextlib.contextmanager
 def use_backend(name):
     """One of BACKENDS. "native" raises without a library, so jnp cannot stand in unnoticed."""

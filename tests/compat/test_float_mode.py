@@ -1,9 +1,9 @@
 """Emulations compute in the IEEE default mode, whatever mode the caller or the importer was in."""
 
 import platform
-import sys
-from unittest import mock
 
+import jax
+import numpy as np
 import pytest
 
 from keyrng.compat import _float_mode
@@ -35,21 +35,15 @@ assert environment[7] & 0xE040 == int(sys.argv[1], 16)
     assert run_python("-c", script, "A040").stdout == run_python("-c", script, "0").stdout
 
 
-@pytest.fixture
-def library(monkeypatch):
-    library = mock.Mock()
-    monkeypatch.setattr(_float_mode, "c_library", lambda: library)
-    return library
+def test_a_thread_that_flushes_subnormals_keeps_them_inside_and_only_there():
+    """XLA's threads flush on every system, so this tests the code of whichever one it runs on."""
 
+    def halves(smallest):
+        smallest = np.asarray(smallest)
+        before = smallest / 2
+        with _float_mode.ieee_arithmetic():
+            inside = smallest / 2
+        return np.stack([before, inside, smallest / 2]).view(np.uint32)
 
-def test_macos_is_given_its_default_environment(library):
-    with mock.patch.object(sys, "platform", "darwin"), _float_mode.ieee_arithmetic():
-        library.fesetenv.assert_called_once_with(library._FE_DFL_ENV)
-    assert library.fesetenv.call_args == library.fegetenv.call_args
-
-
-def test_windows_clears_and_restores_its_control_bits(library):
-    library._controlfp.return_value = 0x01000000
-    with mock.patch.object(sys, "platform", "win32"), _float_mode.ieee_arithmetic():
-        library._controlfp.assert_called_with(0, 0x03000300)
-    library._controlfp.assert_called_with(0x01000000, 0x03000300)
+    call = jax.jit(lambda x: jax.pure_callback(halves, jax.ShapeDtypeStruct((3,), np.uint32), x))
+    assert call(np.finfo(np.float32).tiny).tolist() == [0, 2**22, 0]

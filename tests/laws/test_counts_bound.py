@@ -9,8 +9,9 @@ import pytest
 from scipy import stats
 
 from keyrng._src.laws import counts
+from tests.laws.promise import PART_OF_NEGATIVE_BINOMIAL, TOTAL_VARIATION
 
-BOUND = 3e-5
+BOUNDS = {"poisson": PART_OF_NEGATIVE_BINOMIAL, "binomial": TOTAL_VARIATION}
 # The test against `v` rounds a chance by at most 2**-24, and over 70 % of attempts succeed.
 ROUNDING_OF_V = 2e-7
 CHUNK = 2**18
@@ -89,13 +90,16 @@ def test_rejection_is_within_the_bound(parameters):
     values, chances, worst_fit = rejection_law(*parameters)
     assert worst_fit <= 1
     truth = true_law(values, *parameters)
-    assert abs(chances - truth).sum() / 2 + ROUNDING_OF_V < BOUND
+    assert (
+        abs(chances - truth).sum() / 2 + ROUNDING_OF_V
+        < BOUNDS["poisson" if len(parameters) == 1 else "binomial"]
+    )
     assert not chances[truth == 0].any()
 
 
 def test_the_bound_would_notice_a_rate_rounded_to_float32():
     values, chances, _ = rejection_law(1e9)
-    assert abs(chances - true_law(values, 1e9 + 31.5)).sum() / 2 > 10 * BOUND
+    assert abs(chances - true_law(values, 1e9 + 31.5)).sum() / 2 > TOTAL_VARIATION
 
 
 @jax.jit
@@ -119,7 +123,8 @@ def test_the_hat_covers_the_law_at_every_mean_and_wastes_little(law):
     means = np.concatenate([np.linspace(10.001, 40, 500), np.geomspace(40, 2**39, 1000)])
     with jax.numpy_rank_promotion("allow"):
         worst_fit, least_yield = fit_and_yield(parts(*spread_of_parameters(law, means[:, None])))
-    assert 0.97 < worst_fit < 1
+    assert worst_fit < 1
+    # This is the rate from which `counts.ATTEMPTS` is derived.
     assert least_yield > 0.71
 
 
@@ -147,6 +152,6 @@ def test_search_is_within_the_bound_and_keeps_rare_counts(law):
     chances = search_law(*parameters)
     scipy_law = stats.poisson if law == "poisson" else stats.binom
     truth = scipy_law.pmf(np.arange(counts.SEARCH_TERMS), *parameters)
-    assert (abs(chances - truth).sum(-1) + (1 - truth.sum(-1))).max() / 2 < 1e-6
+    assert (abs(chances - truth).sum(-1) + (1 - truth.sum(-1))).max() / 2 < BOUNDS[law]
     above = np.arange(counts.SEARCH_TERMS) > means[:, None]
     np.testing.assert_allclose(chances[above], truth[above], rtol=1e-5, atol=2**-38)

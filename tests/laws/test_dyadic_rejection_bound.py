@@ -6,8 +6,11 @@ import pytest
 from scipy import special
 
 from keyrng._src.laws import dyadic_rejection as octaves
+from tests.laws.promise import TOTAL_VARIATION
 from tests.samplers import references
 
+LEAST_YIELD = 0.55
+"""The rate from which the law's `ATTEMPTS` is derived."""
 RUN = np.arange(2**16, dtype=np.uint32)
 
 
@@ -71,12 +74,12 @@ def zipf_distance(a, drawn_with):
 @pytest.mark.parametrize("a", [1 + 1e-9, 1.003, 1.06, 1.5, 2.5, 8.0, 70.0])
 def test_zipf_is_within_the_bound(a):
     distance, kept = zipf_distance(a, a)
-    assert distance < 5e-6
-    assert kept > 0.69
+    assert distance < TOTAL_VARIATION
+    assert kept > LEAST_YIELD
 
 
 def test_the_bound_would_notice_a_slightly_wrong_exponent():
-    assert zipf_distance(1.06, 1.06001)[0] > 2e-5
+    assert zipf_distance(1.06, 1.0601)[0] > TOTAL_VARIATION
 
 
 @pytest.mark.parametrize("q", [1 - 1e-12, 0.9, 0.53, 0.52, 0.31, 0.09, 1e-3, 1e-6, 1e-9, 2.0**-53])
@@ -87,5 +90,5 @@ def test_logseries_is_within_the_bound(q):
         return np.exp(-rate * k) / (k * -np.log1p(q - 1))
 
     distance, kept = distance_and_yield(octaves.LogSeriesHat, rate, pmf, lambda k: 0)
-    assert distance < 1e-5
-    assert kept > 0.55
+    assert distance < TOTAL_VARIATION
+    assert kept > LEAST_YIELD

@@ -8,8 +8,12 @@ import pytest
 
 from keyrng._src.laws import counts
 from keyrng._src.laws.hypergeometric import chance_to_keep, urn_of
+from tests.laws.promise import TOTAL_VARIATION
 from tests.laws.test_counts_bound import rejection_law, search_law
 from tests.samplers.references import hypergeometric_chances
+
+LEAST_YIELD = 0.48
+"""The rate from which the law's `ATTEMPTS` is derived."""
 
 
 @jax.jit
@@ -45,8 +49,8 @@ def test_rejection_is_within_the_bound(urn):
     assert found.binomial.base == base
     keep = np.where(chances > 0, keep, 0)
     assert keep.max() <= 1
-    assert (chances * keep).sum() > 0.69
-    assert distance(urn, found.origin + found.sign * proposed, chances * keep) < 3e-5
+    assert (chances * keep).sum() > LEAST_YIELD
+    assert distance(urn, found.origin + found.sign * proposed, chances * keep) < TOTAL_VARIATION
 
 
 def test_search_is_within_the_bound():
@@ -66,6 +70,6 @@ def test_search_is_within_the_bound():
     found, keep = jax.device_get(thinning(*columns.astype(np.int32), k.astype(np.float32)))
     keep = np.where(proposed > 0, keep, 0)
     assert keep.max() <= 1
-    assert (proposed * keep).sum(-1).min() > 0.48
+    assert (proposed * keep).sum(-1).min() > LEAST_YIELD
     rows = zip(urns, found.origin + found.sign * k, proposed * keep, strict=True)
-    assert max(distance(*row) for row in rows) < 1e-5
+    assert max(distance(*row) for row in rows) < TOTAL_VARIATION

@@ -10,7 +10,7 @@ from jax.sharding import AxisType, NamedSharding
 
 import keyrng
 from keyrng._src.picks.kernel_call import TARGET
-from keyrng._src.picks.verification import compare_pick_kernels
+from keyrng._src.picks.verification import BORDERLINE, compare_pick_kernels
 from tests.support import assert_same, each_isa, host, use_backend
 
 KEY = keyrng.key(11)
@@ -31,7 +31,7 @@ def make_logits(shape, dtype, seed=0):
     return logits.astype(jnp.dtype(dtype))
 
 
-def assert_kernel_agrees(draw, *arguments, borderline=1e-5):
+def assert_kernel_agrees(draw, *arguments):
     with jax.enable_x64(arguments[0].dtype == np.float64):
         draw = jax.jit(draw)
         with use_backend("jnp"):
@@ -39,7 +39,7 @@ def assert_kernel_agrees(draw, *arguments, borderline=1e-5):
         with use_backend("native"):
             assert TARGET in draw.lower(*arguments).as_text()
             for isa in each_isa():
-                assert (host(draw(*arguments)) != definition).mean() <= borderline, isa
+                assert (host(draw(*arguments)) != definition).mean() <= BORDERLINE, isa
 
 
 # Short rows, few draws from a row with and without fused levels, and many draws, with and without
@@ -248,4 +248,4 @@ def test_the_handler_refuses_buffers_that_do_not_match():
 
 @pytest.mark.thorough
 def test_the_comparison_that_users_can_run():
-    assert [comparison.agrees for comparison in compare_pick_kernels()] == [True] * 4
+    assert [comparison.agrees for comparison in compare_pick_kernels()] == [True] * 5

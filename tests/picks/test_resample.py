@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import special
 
 import keyrng
-from keyrng._src.picks.resample import METHODS
 from tests.picks.test_choices import assert_shares
 from tests.support import assert_same, host
 
 KEY = keyrng.key(4)
+METHODS = ("systematic", "stratified", "multinomial")
 PINNED = {
     ("threefry2x32", "systematic"): [2, 3, 4, 5, 6, 6, 2, 3, 4, 5, 6, 6],
     ("threefry2x32", "stratified"): [2, 3, 4, 5, 5, 6, 2, 2, 4, 4, 5, 6],

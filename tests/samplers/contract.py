@@ -14,9 +14,16 @@ import numpy as np
 
 import keyrng
 from tests.samplers import cases as case_modules
-from tests.support import IMPLS
+from tests.support import IMPLS, impl_for
 
 FLOATS = ("float32", "float64", "bfloat16", "float16")
+FORMULA_FUNCTIONS = {
+    "log": lambda x: np.log(np.maximum(x, 1e-308)),
+    "min": np.minimum,
+    "smallest": np.min,
+    "sqrt": np.sqrt,
+    "trace": np.trace,
+}
 
 
 class Projection(NamedTuple):
@@ -63,18 +70,19 @@ class Sampler:
     """Changes to the first case, at the edge of the domain, each with the one value they give."""
     differentiable: Sequence[str] = ()
     """The parameters in which the draws have an unbiased derivative."""
-    tolerance: Callable = lambda value, **parameters: 8 * abs(value)
-    """How far floats may differ between backends, in units of the dtype's eps."""
+    drift: str = "8 * abs(x)"
+    """How far a float `x` may differ between backends, in units of the dtype's eps. It is a formula
+    in `x`, the parameters and `FORMULA_FUNCTIONS`, and stands so in docs/reproducibility.md."""
     borderline: float = 0.0
-    """The share of draws that may differ altogether between backends."""
+    """The fraction of draws that may differ altogether between backends."""
     holds: Callable | None = None
     """`holds(draws, **parameters)`: what must be true beyond the distribution's closed support."""
     static: dict[str, Any] = field(default_factory=dict)
     """Further keywords of the call, which are fixed at compile time."""
     call: Callable | None = None
-    """`call(key, shape, dtype, **parameters)`, if passing all of these by keyword will not do.
-    Its result has `shape` as its leading axes, and one draw at each place. If it takes `offset`,
-    that is tested."""
+    """`call(random, key, shape, dtype, **parameters)`, if passing these by keyword will not do.
+    `random` is the module. The result has `shape` as its leading axes, and one draw at each place.
+    If it takes `offset`, that is tested."""
     variant: str = ""
     """Tells apart several descriptions of one function."""
     elementwise: bool = True
@@ -86,13 +94,17 @@ class Sampler:
     compile, is run with Philox in 32 and 64 bits only."""
     size: int = 2**18
     """The number of draws that a distribution is tested on."""
+    with_both_generators: Sequence[str] = ()
+    """Further dtypes, beside the first, that both generators are tested in."""
+    module: Any = keyrng
+    """Where the function is found."""
 
     def __str__(self):
         return f"{self.name}-{self.variant}" if self.variant else self.name
 
     @property
     def keywords(self):
-        return inspect.signature(getattr(keyrng, self.name)).parameters
+        return inspect.signature(getattr(self.module, self.name)).parameters
 
     @property
     def has_offset(self):
@@ -100,9 +112,11 @@ class Sampler:
 
     def draw(self, key, parameters, shape, dtype, **options):
         if self.call:
-            return self.call(key, shape, np.dtype(dtype), **parameters, **options)
+            return self.call(self.module, key, shape, np.dtype(dtype), **parameters, **options)
         options |= {"dtype": dtype} if "dtype" in self.keywords else {}
-        return getattr(keyrng, self.name)(key, shape=shape, **parameters, **self.static, **options)
+        return getattr(self.module, self.name)(
+            key, shape=shape, **parameters, **self.static, **options
+        )
 
     @functools.cached_property
     def compiled(self):
@@ -114,13 +128,17 @@ class Sampler:
         distribution = self.distribution(**widened(parameters))
         return distribution if isinstance(distribution, list) else [Projection(None, distribution)]
 
+    def tolerance(self, x, **parameters):
+        return eval(self.drift, {**FORMULA_FUNCTIONS, "x": x, **parameters})
+
     def cases_for(self, dtype):
         return [case for case in self.cases if dtype in (case.dtypes or self.dtypes)]
 
     def settings(self):
-        """(dtype, generator): the first dtype meets both generators, and the others take turns."""
-        yield self.dtypes[0], IMPLS[1]
-        yield from ((dtype, IMPLS[i % 2]) for i, dtype in enumerate(self.dtypes))
+        """(dtype, generator): the first dtype meets both generators, and each other its own."""
+        for dtype in self.dtypes:
+            has_both = dtype in (self.dtypes[0], *self.with_both_generators)
+            yield from ((dtype, impl) for impl in (IMPLS[::-1] if has_both else [impl_for(dtype)]))
 
 
 class Trial(NamedTuple):
@@ -144,6 +162,11 @@ class Trial(NamedTuple):
             key = keyrng.key(zlib.crc32(str(self).encode()), self.impl)
             shape = (self.sampler.size,)
             return np.asarray(self.sampler.compiled(key, self.parameters, shape, self.dtype))
+
+
+def bounds_of(law):
+    """The `drift` and `borderline` of a sampler that hands a law's values on as they are."""
+    return {"drift": f"{law.kernels.drift} * (abs(x) + 1)", "borderline": law.kernels.borderline}
 
 
 def precision_for(dtype):

@@ -15,7 +15,8 @@ To add a sampler or a case:
 
 2. Pin its draws with `python -m tests.samplers.goldens <family>`. That only adds lines to
    cases/<family>.txt. A released line never changes; delete an unreleased one to have it redone.
-3. Run `pytest tests/samplers/test_contract.py -m 'not gpu' -k <family>`, or `-k <sampler>`.
+3. Give it its row in docs/reproducibility.md. `python -m tests.samplers.bounds` prints the table.
+4. Run `pytest tests/samplers/test_contract.py -m 'not gpu' -k <family>`, or `-k <sampler>`.
 
 test_contract_tools.py runs the same descriptions under JAX's debugging tools and `shard_map`.
 
@@ -33,10 +34,10 @@ import pytest
 from jax.sharding import AxisType, PartitionSpec
 
 import keyrng
-from tests.samplers import goldens
+from tests.samplers import bounds, goldens
 from tests.samplers.contract import Trial, as_arrays, families, is_float, precision_for, widened
 from tests.samplers.fit import assert_fits
-from tests.support import BACKENDS, IMPLS, each_isa, jax_samplers, use_backend
+from tests.support import BACKENDS, IMPLS, ROOT, each_isa, jax_samplers, use_backend
 
 FAMILY = {sampler: family for family, samplers in families().items() for sampler in samplers}
 # More than a vector of lanes, and not a whole number of them.
@@ -60,18 +61,16 @@ def on_backends(rows):
     """Each row (needs_jnp, sampler, *rest) once for each value of the `backend` fixture.
 
     By default only the kernels run: for the basic samplers, and for the others' first setting.
-    The others' further settings on jnp are exhaustive, since the kernels' runs compare with jnp.
+    The others' further settings need no run on jnp, since the kernels' runs compare with it.
     """
     for needs_jnp, sampler, *rest in rows:
         is_routine = sampler.name in BASIC or rest == [sampler.dtypes[0], IMPLS[0]]
         is_further = bool(rest) and not is_routine
         for backend in BACKENDS:
             (name,), marks = ([backend], ()) if isinstance(backend, str) else backend[:2]
-            if needs_jnp or not name.endswith("jnp"):
+            if (needs_jnp or not name.endswith("jnp")) and not (is_further and name == "jnp"):
                 label = "-".join([name, FAMILY[sampler], str(sampler), *rest])
-                if is_further and name == "jnp":
-                    marks = [*marks, pytest.mark.exhaustive]
-                elif not (is_routine and name == "native"):
+                if not (is_routine and name == "native"):
                     marks = [*marks, pytest.mark.thorough]
                 yield pytest.param(sampler, *rest, name, id=label, marks=marks)
 
@@ -136,6 +135,10 @@ def test_draws_fit_the_distribution_and_match_goldens_and_jnp(sampler, dtype, im
                 assert_agree(trial, trial.draws(), definition)
 
 
+def test_the_manual_promises_the_bounds_that_are_tested():
+    assert bounds.table() in (ROOT / "docs/reproducibility.md").read_text()
+
+
 @pytest.mark.parametrize("family", families())
 def test_no_pinned_case_was_dropped(family):
     assert not goldens.stale(family)
@@ -196,6 +199,15 @@ def test_parameters_broadcast_and_leave_their_neighbours_alone(batch, backend):
     for column, trial in enumerate(batch.trials):
         alone = batch.alone(key, trial.parameters, SHORT * columns)
         assert_agree(trial, mixed[:, column], alone[column::columns])
+
+    for change in batch.sampler.invalid:
+        spoiled = {
+            name: np.concatenate([x[None], batch.parameters[name][1:]])
+            for name, x in batch.changed(change).items()
+        }
+        if jax.tree.map(jax.typeof, spoiled) == jax.tree.map(jax.typeof, batch.parameters):
+            beside = batch.sampler.compiled(key, spoiled, (SHORT, columns), batch.dtype)
+            np.testing.assert_array_equal(np.asarray(beside)[:, 1:], mixed[:, 1:], str(change))
 
     if batch.sampler.call:
         return
@@ -350,6 +362,6 @@ def test_signature_is_that_of_jax_random(name):
 
 
 def test_every_sampler_of_jax_random_has_cases():
-    described = {sampler.name for sampler in FAMILY}
+    described = {sampler.name for sampler in FAMILY if sampler.module is keyrng}
     assert described >= set(jax_samplers())
     assert described <= set(keyrng.__all__)

@@ -12,6 +12,7 @@ import keyrng
 from keyrng._src.laws.gamma_rate import rate_at
 from keyrng._src.numerics.float_pairs import Pair
 from keyrng._src.samplers.discrete.negative_binomial import split_mean
+from tests.laws.promise import PART_OF_NEGATIVE_BINOMIAL
 from tests.samplers import references
 from tests.samplers.contract import Projection
 from tests.samplers.fit import assert_fits
@@ -54,7 +55,7 @@ def test_the_negative_binomial_rate_is_a_gamma_value_to_within_the_bound(n, p):
     for word in (words, ~words):
         rates = sum(map(np.float64, rate_terms(pair_of(n), pair_of(p), ys, word)))
         drawn += density(np.cbrt(rates / (centre * (1 - p) / p)) - 1) / 2
-    assert abs(drawn - density(exact)).sum() / 2 < 1.5e-5
+    assert abs(drawn - density(exact)).sum() / 2 < PART_OF_NEGATIVE_BINOMIAL
 
 
 @pytest.mark.thorough

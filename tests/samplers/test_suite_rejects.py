@@ -78,7 +78,7 @@ def scaled_normal(transform):
         "normal",
         distribution=lambda scale: stats.norm(scale=scale),
         cases=[Case("wide", {"scale": 2.0}), Case("narrow", {"scale": 0.5})],
-        call=lambda key, shape, dtype, scale: transform(
+        call=lambda random, key, shape, dtype, scale: transform(
             keyrng.normal(key, shape), jnp.broadcast_to(scale, shape)
         ),
         differentiable=["scale"],

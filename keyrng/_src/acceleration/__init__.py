@@ -5,7 +5,7 @@ import threading
 import jax
 import numpy as np
 
-from keyrng._src.acceleration import bindings, same_values
+from keyrng._src.acceleration import bindings, lowerings
 
 _lock = threading.Lock()
 _state = (False, False)
@@ -42,7 +42,7 @@ def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
     wanted = bool(enabled), bool(enabled and samplers)
     with _lock:
         if wanted != _state:
-            same_values.switch(wanted[0])
+            lowerings.switch(wanted[0])
             bindings.switch(wanted[1])
             _state = wanted
             jax.clear_caches()

@@ -17,7 +17,9 @@ import keyrng
 from keyrng._src.acceleration.adapters import ADAPTERS, Adapter, is_even_pick_from_range
 from keyrng._src.acceleration.fallback import Fallback, Reason
 from keyrng._src.arguments import is_traced, static_size, unchecked_values
+from keyrng._src.backends.usage import Server, call_at_site, current_site, needs_site, note_served
 from keyrng._src.generators import GENERATORS, THREEFRY
+from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.internals.samplers import with_weak_type
 from keyrng._src.jax_support.internals.types import varying_axes
@@ -53,11 +55,12 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
     parameters = signature.parameters.values()
     positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
-    def sample(options: Options, names: tuple[str, ...], *arrays: Any) -> jax.Array:
+    def sample(in_loop: bool, options: Options, names: tuple[str, ...], *arrays: Any) -> jax.Array:
+        """`in_loop` only keeps the trace for a loop's body apart from the other."""
         return _sample(original, adapter, dict([*options, *zip(names, arrays, strict=True)]))
 
     sample.__name__ = original.__name__
-    jitted = jax.jit(sample, static_argnums=(0, 1))
+    jitted = jax.jit(sample, static_argnums=(0, 1, 2))
 
     def serve(named: dict[str, Any]) -> jax.Array:
         # A kernel that compiles with JAX's samplers need not compile with keyrng's.
@@ -68,7 +71,7 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
         if adapter is ADAPTERS["choice"] and is_even_pick_from_range(named):
             # `randint` gives the same values, and does not compile anew for each range.
             return REPLACEMENTS["randint"](named["key"], named.get("shape", ()), 0, named["a"])
-        return jitted(*_for_jit(named, adapter))
+        return jitted(is_in_loop(), *_for_jit(named, adapter))
 
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> jax.Array:
@@ -76,6 +79,8 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
         # JAX raises its own error for a call that does not fit its signature.
         if not _is_enabled or len(named) != len(args) + len(kwargs):
             return original(*args, **kwargs)
+        if needs_site():
+            return call_at_site(original.__name__, replacement, **named)
         try:
             return serve(named)
         except Fallback as fallback:
@@ -88,6 +93,7 @@ def _replacement(original: Sampler, adapter: Adapter) -> Sampler:
 
 
 def _by_jax(original: Sampler, named: dict[str, Any], reason: Reason) -> jax.Array:
+    note_served(current_site(), Server.JAX, f"{reason.cause}; {reason.advice}")
     return original(**named)
 
 

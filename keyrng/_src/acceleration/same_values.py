@@ -17,8 +17,6 @@ from keyrng._src.generators import THREEFRY
 from keyrng._src.jax_support.internals.lowering import (
     is_export,
     lower_fun,
-    lowering_rules,
-    register_lowering,
 )
 from keyrng._src.jax_support.workarounds.fusion import buffer_dtype_for_bits
 from keyrng._src.keys.source import Source, generator_of
@@ -51,8 +49,6 @@ _SERVED: dict[Primitive, tuple[Callable[..., jax.Array], set[str]]] = {
     primitives.random_split_p: (_split, {"shape"}),
     primitives.random_fold_in_p: (_fold_in, set()),
 }
-_displaced: dict[Primitive, Any] = {}
-"""While acceleration is on, the CPU rule that each primitive had before, if any."""
 
 
 def _is_harmless(name: str, value: Any) -> bool:
@@ -62,6 +58,7 @@ def _is_harmless(name: str, value: Any) -> bool:
 
 
 def _lower(primitive: Primitive, ctx: Any, *operands: Any, **parameters: Any) -> Any:
+    """The lowered result, or None if JAX must compute it."""
     serve, names = _SERVED[primitive]
     if (
         generator_of(ctx.avals_in[0]) is THREEFRY
@@ -72,20 +69,7 @@ def _lower(primitive: Primitive, ctx: Any, *operands: Any, **parameters: Any) ->
     ):
         function = functools.partial(serve, **{name: parameters[name] for name in names})
         return lower_plainly(lower_fun(function, False), ctx, *operands)
-    original = _displaced.get(primitive) or lowering_rules(None)[primitive]
-    return original.rule(ctx, *operands, **parameters)
+    return None
 
 
-def switch(enabled: bool) -> None:
-    """Put keyrng's rules in JAX's table of CPU lowerings, or take them out."""
-    if enabled == bool(_displaced):
-        return
-    rules = lowering_rules("cpu")
-    for primitive in _SERVED:
-        if enabled:
-            _displaced[primitive] = rules.get(primitive)
-            register_lowering(primitive, functools.partial(_lower, primitive), "cpu")
-        elif original := _displaced.pop(primitive):
-            rules[primitive] = original
-        else:
-            del rules[primitive]
+RULES = {primitive: functools.partial(_lower, primitive) for primitive in _SERVED}

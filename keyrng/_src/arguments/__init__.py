@@ -21,8 +21,8 @@ from keyrng._src.arguments.known import (
     cached_for_numbers,
     checks_values,
     extremes,
-    few_floats,
-    is_free_of_nan,
+    has_known_nan,
+    is_known_below,
     is_on_host,
     known_value,
     lies_between,
@@ -30,6 +30,7 @@ from keyrng._src.arguments.known import (
     require_within,
     unchecked_values,
 )
+from keyrng._src.arguments.options import Exactness, Factorisation, Precision, require_choice
 from keyrng._src.arguments.shapes import (
     Shape,
     ShapeLike,
@@ -38,7 +39,7 @@ from keyrng._src.arguments.shapes import (
     result_shape,
     static_size,
 )
-from keyrng._src.arguments.values import Parameter, as_floats, as_real, require_choice
+from keyrng._src.arguments.values import Parameter, as_floats, as_real
 from keyrng._src.jax_support.internals.types import is_traced
 
 __all__ = [
@@ -50,8 +51,11 @@ __all__ = [
     "SMALL_FLOATS",
     "SMALL_INTEGERS",
     "UNSIGNED",
+    "Exactness",
+    "Factorisation",
     "Numbers",
     "Parameter",
+    "Precision",
     "Shape",
     "ShapeLike",
     "as_axis",
@@ -68,8 +72,8 @@ __all__ = [
     "cached_for_numbers",
     "checks_values",
     "extremes",
-    "few_floats",
-    "is_free_of_nan",
+    "has_known_nan",
+    "is_known_below",
     "is_on_host",
     "is_traced",
     "known_value",

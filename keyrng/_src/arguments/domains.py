@@ -1,12 +1,10 @@
 """Ranges of float parameters, each stated once for known values and for traced ones."""
 
 import functools
-import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +16,6 @@ from keyrng._src.arguments import (
     Shape,
     as_floats,
     checks_values,
-    few_floats,
-    known_value,
     lies_between,
     require,
     working_dtype,
@@ -43,11 +39,6 @@ class Domain:
         """The parameter in the precision that `dtype` is computed in, unless known to be wrong."""
         if type(value) is float or type(value) is int:
             return _checked_number(self, value, name, dtype, checks_values())
-        if dtype.itemsize < 8 and (numbers := few_floats(value)):
-            low, high = self.interior
-            # Only the sum is sure to show a NaN.
-            if low < min(numbers) and max(numbers) < high and not math.isnan(sum(numbers)):
-                return cast(jax.Array, value)
         return _checked(self, value, name, working_dtype(dtype))
 
     def or_nan(self, parameter: jax.Array, shape: Shape) -> jax.Array:
@@ -71,20 +62,6 @@ def _checked_number(
     return _checked(domain, value, name, working_dtype(dtype))
 
 
-def is_known_below(low: Numbers, high: Numbers) -> bool:
-    """Whether both are known, and in this order throughout. A quick check of most calls."""
-    if low.shape != high.shape and low.shape and high.shape:
-        return False
-    lows, highs = few_floats(low), few_floats(high)
-    if lows and highs and len(lows) == len(highs):
-        return all(map(operator.lt, lows, highs))
-    known_low, known_high = known_value(low), known_value(high)
-    if known_low is None or known_high is None:
-        return False
-    below = known_low < known_high
-    return np.count_nonzero(below) == below.size
-
-
 def of_shape(shape: Shape) -> Any:
     """A stand-in for an array of this shape, for `result_shape`."""
     return SimpleNamespace(shape=shape)
@@ -100,7 +77,7 @@ FINITE = Domain("finite", lambda x: abs(x) < np.inf, interior=_REAL)
 NON_NEGATIVE = Domain(
     "at least 0 and finite", lambda x: (x > -_tiny(x)) & (x < np.inf), interior=_ABOVE_ZERO
 )
-CHANCE = Domain(
+PROBABILITY = Domain(
     "in [0, 1]",
     lambda p: (p >= -ROUNDING) & (p <= 1 + ROUNDING),
     lambda p: jnp.where(p < 0, 0, jnp.where(p > 1, 1, p)),

@@ -58,7 +58,29 @@ def known_value(value: Numbers) -> np.ndarray | None:
     return np.asarray(value) if _checks_values.get() and is_on_host(value) else None
 
 
-def few_floats(value: Any) -> list[float] | None:
+def extremes(value: Numbers) -> tuple[Any, Any] | None:
+    """The least and greatest element as Python numbers, or None if unknown or empty.
+
+    Both are NaN if any element is. Every check of a range goes through here.
+    """
+    numbers = _few_floats(value)
+    if numbers is None:
+        known = known_value(value)
+        if known is None or not known.size:
+            return None
+        if known.size > _FEW:
+            if known.dtype.itemsize == 2:
+                # NumPy reduces half precision one element at a time, and converts it much faster.
+                known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
+            return known.min().item(), known.max().item()
+        numbers = known.ravel().tolist()
+    # A NaN shows in the sum, and so do infinities of both signs.
+    if math.isnan(sum(numbers)) and any(map(math.isnan, numbers)):
+        return math.nan, math.nan
+    return min(numbers), max(numbers)
+
+
+def _few_floats(value: Any) -> list[float] | None:
     """The known elements of a small float32 JAX array, or None for any other value.
 
     This is the usual parameter of an eager draw, and going through NumPy would double its time.
@@ -71,48 +93,32 @@ def few_floats(value: Any) -> list[float] | None:
         # The array is sharded, on an accelerator, or of a dtype that Python has no format for.
         return None
     if view.format == "=f" and 0 < view.nbytes <= 4 * _FEW and view.c_contiguous:
-        return list(view.cast("B").cast("f"))
+        return view.cast("B").cast("f").tolist()  # type: ignore[return-value]
     return None
 
 
 def lies_between(low: float, high: float, values: Numbers) -> bool:
     """Whether no value is known to be NaN or outside the open interval."""
-    for number in few_floats(values) or extremes(values) or ():  # noqa: SIM110
-        if not low < number < high:
-            return False
-    return True
+    ends = extremes(values)
+    return ends is None or (low < ends[0] and ends[1] < high)
 
 
-def extremes(value: Numbers) -> tuple[Any, Any] | None:
-    """The least and greatest element as Python numbers, or None if unknown or empty.
-
-    Both are NaN if any element is. This is the cheapest way to check a large array.
-    """
-    known = known_value(value)
-    if known is None or not known.size:
-        return None
-    if known.size <= _FEW:
-        numbers = known.ravel().tolist()
-        has_nan = any(map(math.isnan, numbers))
-        return (math.nan, math.nan) if has_nan else (min(numbers), max(numbers))
-    if known.dtype.itemsize == 2:
-        # NumPy reduces half precision one element at a time, and converts it much faster.
-        known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
-    return known.min().item(), known.max().item()
+def is_known_below(low: Numbers, high: Numbers) -> bool:
+    """Whether both are known, and all of one lies below all of the other, as in most calls."""
+    lows, highs = extremes(low), extremes(high)
+    return lows is not None and highs is not None and lows[1] < highs[0]
 
 
-def is_free_of_nan(values: jax.Array, size: Any) -> bool:
-    """Whether a draw of this size is small, known and without NaN. Otherwise, check its inputs."""
-    if type(size) is not int or size > _FEW:
-        return False
-    numbers = few_floats(values) or extremes(values)
-    return numbers is not None and not any(map(math.isnan, numbers))
+def has_known_nan(values: Numbers) -> bool:
+    """Whether some value is known to be NaN."""
+    ends = extremes(values)
+    return ends is not None and math.isnan(ends[0])
 
 
 def require_within(least: float, most: float, rule: str, **parameter: Numbers) -> None:
     """Raise `ValueError(rule)` if the one parameter is known to leave [least, most] or be NaN."""
     ((name, value),) = parameter.items()
-    for end in few_floats(value) or extremes(value) or ():
+    for end in extremes(value) or ():
         if not least <= end <= most:
             raise ValueError(f"{rule}; got {name}={value.dtype.type(end)!s}")
 

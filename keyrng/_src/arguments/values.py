@@ -1,4 +1,4 @@
-"""Numbers, arrays and options as users give them."""
+"""Numbers and arrays as users give them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -58,9 +58,3 @@ def as_floats(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
         return array
     with np.errstate(over="ignore"):
         return array.astype(dtype)
-
-
-def require_choice(value: object, name: str, choices: Sequence[object]) -> None:
-    """Raise unless the value is one of a few options."""
-    if not (value is None or isinstance(value, str)) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")

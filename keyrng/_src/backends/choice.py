@@ -4,12 +4,14 @@ import functools
 import math
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from keyrng._src.arguments import Shape, static_size
 from keyrng._src.backends.inventory import listed_kernels
 from keyrng._src.backends.library import REMEDIES, load_library, problem_with
 from keyrng._src.backends.native_lowering import MAX_AXES, cuts_for
 from keyrng._src.backends.request import Request
+from keyrng._src.jax_support.internals.loops import fuses_small_loops
 
 
 def uses_kernel(
@@ -51,9 +53,20 @@ def uses_kernel(
             f"{law} declares a {platform} kernel for {dtype}, which {library.path} lacks; "
             'backend "jnp" needs no kernel'
         )
-    if request.backend == "auto" and (size <= law.tiny or not _divides(request, batch, devices)):
+    if request.backend == "auto" and (
+        size <= inline_limit(law, request.is_in_loop) or not _divides(request, batch, devices)
+    ):
         return False
     return size > 0 and (devices == 1 or len(request.shape) <= MAX_AXES)
+
+
+def inline_limit(work: Any, is_in_loop: bool) -> int:
+    """Up to how many elements a law or an operation on rows is faster without its kernel.
+
+    One custom call keeps XLA from compiling a loop into one function, which costs about a
+    microsecond in every step.
+    """
+    return max(work.tiny, work.tiny_in_loop) if is_in_loop and fuses_small_loops() else work.tiny
 
 
 def has_cpu_handlers(program_platforms: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from keyrng._src.backends.library import REMEDIES
 from keyrng._src.backends.native_lowering import native_call
 from keyrng._src.backends.request import Request
 from keyrng._src.backends.rules import batch_shape, batched_primitive, lower_plainly, result_type
+from keyrng._src.backends.usage import Server, note_served
 from keyrng._src.jax_support.internals.lowering import (
     is_export,
     lower_fun,
@@ -49,7 +50,9 @@ def _output_type(*operands: Any, request: Request) -> Any:
 def _lower_draw(ctx: Any, *operands: Any, request: Request, platform: str) -> Sequence[Any]:
     batch = batch_shape(ctx.avals_in)
     devices, platforms = partition_count(ctx), program_platforms(ctx)
-    if not is_export(ctx) and uses_kernel(request, batch, platform, devices, platforms):
+    is_native = not is_export(ctx) and uses_kernel(request, batch, platform, devices, platforms)
+    note_served(request.site, Server.KERNEL if is_native else Server.JNP)
+    if is_native:
         rule: Any = native_call(request, batch, devices).lower
     else:
         define = functools.partial(draw_with_jnp, request, batch)

@@ -2,20 +2,21 @@
 
 import os
 from contextlib import AbstractContextManager
+from typing import Literal
 
 import jax
 
 from keyrng._src.arguments import require_choice
 
-BACKENDS = ("auto", "native", "jnp")
+Backend = Literal["auto", "native", "jnp"]
 
 _default = os.environ.get("KEYRNG_BACKEND", "").strip().lower() or "auto"
-require_choice(_default, "KEYRNG_BACKEND", BACKENDS)
+require_choice(_default, "KEYRNG_BACKEND", Backend)
 # A user context is part of jit's cache key, so a function is traced anew under another setting.
 _setting = jax.make_user_context(_default)
 
 
-def backend(name: str) -> AbstractContextManager[None]:
+def backend(name: Backend) -> AbstractContextManager[None]:
     """Choose how draws that are traced inside a `with` block will run, in this thread.
 
     - `"auto"` takes whichever is faster. It is the default, unless `KEYRNG_BACKEND` names another.
@@ -35,7 +36,7 @@ def backend(name: str) -> AbstractContextManager[None]:
         >>> bool((plain == keyrng.bits(key, (1000,))).all())
         True
     """
-    require_choice(name, "backend", BACKENDS)
+    require_choice(name, "backend", Backend)
     return _setting(name)
 
 

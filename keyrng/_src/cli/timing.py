@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 import keyrng
+from keyrng._src.backends.setting import Backend
 
 KEEP = 0.9
 _SECONDS = 0.15
@@ -34,7 +35,7 @@ DRAWS: dict[str, Callable[..., jax.Array]] = {
 SLOW_IN_JAX = ("gamma", "poisson", "permutation")
 
 
-def seconds_per_call(name: str, x: jax.Array, backend: str | None) -> float | None:
+def seconds_per_call(name: str, x: jax.Array, backend: Backend | None) -> float | None:
     """The median time of a draw on a backend, or with None in `jax.random`, on the device of `x`.
 
     It is None if `"native"` has no kernel for the draw.

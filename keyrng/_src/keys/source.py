@@ -13,10 +13,12 @@ from keyrng._src.arguments import Shape
 from keyrng._src.backends.primitive import draw
 from keyrng._src.backends.request import Request
 from keyrng._src.backends.setting import current_backend
+from keyrng._src.backends.usage import current_site
 from keyrng._src.generators import GENERATORS, PHILOX, THREEFRY, Generator
 from keyrng._src.generators.generator import Tag
 from keyrng._src.jax_support.internals.batching import register_batching
 from keyrng._src.jax_support.internals.keys import implementation_name
+from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.lowering import register_lowering
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds.pallas import words_of
@@ -59,7 +61,15 @@ class Source:
 
     def draw(self, law: Law, shape: Shape, dtype: DTypeLike, *parameters: Any) -> jax.Array:
         """Values of the law, whose parameters broadcast to the shape."""
-        request = Request(law, self.generator, shape, np.dtype(dtype), current_backend())
+        request = Request(
+            law,
+            self.generator,
+            shape,
+            np.dtype(dtype),
+            current_backend(),
+            is_in_loop(),
+            current_site(),
+        )
         return draw(request, self.words, self.start, *parameters)
 
     def children(self, high: ArrayLike, low: ArrayLike, shape: Shape = ()) -> jax.Array:

@@ -38,6 +38,8 @@ class Law:
     kernels: Kernels = Kernels(())
     tiny: int = 64
     """Up to this many elements, inline code beats the call of a kernel."""
+    tiny_in_loop: int = 160
+    """The same in a loop that XLA would otherwise compile into one function."""
 
     def __repr__(self) -> str:
         return self.name

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,14 @@ from keyrng._src.jax_support.workarounds.fusion import tied_to_loop
 
 Attempt = Callable[[Sequence[Stream], jax.Array], jax.Array]
 """From an attempt's streams, and where values are still wanted, to proposals: NaN if rejected."""
+
+
+class _Progress(NamedTuple):
+    attempts: Any
+    held_key: Any
+    """If the law starts in its own stream, the key of the stream that the next attempt reads."""
+    values: jax.Array
+    """NaN where no proposal has been accepted yet."""
 
 
 def first_accepted(
@@ -34,11 +43,10 @@ def first_accepted(
     def stream_at(turn: jax.Array) -> Stream:
         return dataclasses.replace(stream, key=tied_to_loop(stream.key, turn)).attempt(turn)
 
-    def is_unfinished(state: tuple) -> jax.Array:
-        number, _, values = state
-        return (number < most_attempts) & jnp.isnan(values).any()
+    def is_unfinished(state: _Progress) -> jax.Array:
+        return (state.attempts < most_attempts) & jnp.isnan(state.values).any()
 
-    def step(state: tuple) -> tuple:
+    def step(state: _Progress) -> _Progress:
         number, held_key, values = state
         streams = [stream_at(number * streams_per_attempt + i) for i in range(streams_per_attempt)]
         if starts_in_own_stream:
@@ -46,9 +54,10 @@ def first_accepted(
             streams.insert(0, dataclasses.replace(stream, key=unstack(held_key)))
             held_key = stack(streams.pop().key)
         is_pending = jnp.isnan(values)
-        return number + 1, held_key, jnp.where(is_pending, attempt(streams, is_pending), values)
+        values = jnp.where(is_pending, attempt(streams, is_pending), values)
+        return _Progress(number + 1, held_key, values)
 
     own_key = stack(stream.key) if starts_in_own_stream else None
-    start = np.uint32(0), own_key, jnp.full(stream.shape, np.nan, dtype)
-    values = lax.while_loop(is_unfinished, step, start)[-1]
+    start = _Progress(np.uint32(0), own_key, jnp.full(stream.shape, np.nan, dtype))
+    values = lax.while_loop(is_unfinished, step, start).values
     return jnp.where(jnp.isnan(values), 0, values)

@@ -8,6 +8,7 @@ import numpy as np
 
 from keyrng._src.arguments import (
     Parameter,
+    Precision,
     Shape,
     ShapeLike,
     as_axis,
@@ -33,7 +34,6 @@ from keyrng._src.picks.sum_tree import PICK_BY_LOGITS
 from keyrng._src.picks.truncation import Truncation, as_truncation, scale_and_floor
 from keyrng._src.samplers.compiled import OutSharding, compiled, sharding_of_gather
 from keyrng._src.samplers.continuous.inversion import draw_gumbel
-from keyrng._src.samplers.continuous.normal import PRECISION_MODES
 
 
 def categorical(
@@ -42,7 +42,7 @@ def categorical(
     axis: int = -1,
     shape: ShapeLike | None = None,
     replace: bool = True,
-    mode: str | None = None,
+    mode: Precision = None,
     *,
     out_sharding: OutSharding = None,
     temperature: Parameter = 1.0,
@@ -82,7 +82,7 @@ def categorical(
         >>> keyrng.categorical(key, logits, temperature=0).tolist()
         1
     """
-    require_choice(mode, "mode", PRECISION_MODES)
+    require_choice(mode, "mode", Precision)
     given = as_real(logits, "logits")
     if given.ndim == 0:
         raise ValueError("logits must have an axis of categories, got a scalar")

@@ -8,6 +8,7 @@ import numpy as np
 
 from keyrng._src.arguments import (
     Parameter,
+    Precision,
     Shape,
     ShapeLike,
     as_real,
@@ -29,7 +30,6 @@ from keyrng._src.picks.scores import (
 from keyrng._src.picks.sum_tree import PICK_BY_WEIGHTS
 from keyrng._src.picks.weighing import AS_LOGITS
 from keyrng._src.samplers.compiled import compiled, sharding_of_gather
-from keyrng._src.samplers.continuous.normal import PRECISION_MODES
 from keyrng._src.samplers.discrete.randint import draw_integers
 from keyrng._src.samplers.orders.permutation import (
     Extent,
@@ -46,7 +46,7 @@ def choice(
     replace: bool = True,
     p: Parameter | None = None,
     axis: int = 0,
-    mode: str | None = None,
+    mode: Precision = None,
 ) -> jax.Array:
     """Entries of the array `a` along an axis or, for an integer, of `arange(a)`.
 
@@ -75,7 +75,7 @@ def choice(
         >>> np.unique(picks).tolist()
         [10, 30]
     """
-    require_choice(mode, "mode", PRECISION_MODES)
+    require_choice(mode, "mode", Precision)
     entries, n, axis = as_population(a, "a", axis)
     shape, replace = as_shape(shape), bool(replace)
     require_enough(n, shape, replace, "entries in a")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from keyrng._src.backends.usage import Site
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RowOperation:
@@ -29,6 +31,9 @@ class RowOperation:
     tiny: int = 0
     """Up to this many scores, inline code beats the call of a kernel."""
 
+    tiny_in_loop: int = 0
+    """The same in a loop that XLA would otherwise compile into one function."""
+
     def __repr__(self) -> str:
         return self.name
 
@@ -41,3 +46,5 @@ class RowRequest:
     width: int
     dtype: np.dtype
     backend: str
+    is_in_loop: bool
+    site: Site | None

@@ -11,10 +11,12 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from keyrng._src.arguments import static_size
-from keyrng._src.backends.choice import has_cpu_handlers
+from keyrng._src.backends.choice import has_cpu_handlers, inline_limit
 from keyrng._src.backends.library import load_library
 from keyrng._src.backends.rules import batch_shape, batched_primitive, lower_plainly, result_type
 from keyrng._src.backends.setting import current_backend
+from keyrng._src.backends.usage import Server, current_site, note_served
+from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.lowering import (
     is_export,
     lower_fun,
@@ -34,7 +36,9 @@ def on_rows(
     """The operation's rows of results. The first operand is the scores. It has no derivative."""
     rank = max(operand.ndim for operand in operands)
     aligned = (lax.broadcast_to_rank(lax.stop_gradient(operand), rank) for operand in operands)
-    request = RowRequest(operation, width, np.dtype(dtype), current_backend())
+    request = RowRequest(
+        operation, width, np.dtype(dtype), current_backend(), is_in_loop(), current_site()
+    )
     return rows_p.bind(*aligned, request=request)
 
 
@@ -50,7 +54,7 @@ def _uses_kernel(request: RowRequest, operands: Sequence[Any]) -> bool:
     size = static_size((*batch_shape(operands), length, request.width))
     if request.backend == "jnp" or not request.operation.has_kernel or not size or length >= 2**31:
         return False
-    if request.backend == "auto" and size <= request.operation.tiny:
+    if request.backend == "auto" and size <= inline_limit(request.operation, request.is_in_loop):
         return False
     # The draw of the random words is what reports a missing library.
     return load_library("cpu") is not None
@@ -63,6 +67,7 @@ def _lower(ctx: Any, *operands: Any, request: RowRequest, is_cpu: bool) -> Seque
 
     can_call = is_cpu and has_cpu_handlers(program_platforms(ctx)) and not is_export(ctx)
     if can_call and _uses_kernel(request, ctx.avals_in):
+        note_served(request.site, Server.KERNEL)
         rule: Any = KernelCall(request, ctx.avals_in, partition_count(ctx)).lower
     else:
         rule = lower_fun(define, multiple_results=False)

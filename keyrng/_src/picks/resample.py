@@ -1,5 +1,7 @@
 """The resampling step of a particle filter."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,14 +27,14 @@ from keyrng._src.picks.scores import (
 )
 from keyrng._src.samplers.compiled import OutSharding, compiled, sharding_of_gather
 
-METHODS = ("systematic", "stratified", "multinomial")
+Method = Literal["systematic", "stratified", "multinomial"]
 
 
 def resample(
     key: jax.Array,
     log_weights: Parameter,
     num: int | None = None,
-    method: str = "systematic",
+    method: Method = "systematic",
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -60,7 +62,7 @@ def resample(
         >>> keyrng.resample(keyrng.key(0), log_weights).tolist()
         [0, 0, 2, 3]
     """
-    require_choice(method, "method", METHODS)
+    require_choice(method, "method", Method)
     given = as_real(log_weights, "log_weights")
     if given.ndim == 0:
         raise ValueError("log_weights must have an axis of particles, got a scalar")
@@ -92,7 +94,7 @@ def _drawable(log_weights: jax.Array) -> jax.Array:
 
 
 @compiled
-def _resample(source: Source, log_weights: jax.Array, *, num: int, method: str) -> jax.Array:
+def _resample(source: Source, log_weights: jax.Array, *, num: int, method: Method) -> jax.Array:
     dtype = jax.dtypes.canonicalize_dtype(int)
     rows = log_weights.shape[:-1]
     if static_size((*rows, num)) == 0:

@@ -13,8 +13,8 @@ from keyrng._src.picks.categorical import categorical
 from keyrng._src.picks.choice import choice
 from keyrng._src.picks.resample import resample
 
-BORDERLINE = 1e-4
-"""The share of these picks that may differ. It allows for chance in so small a sample."""
+BORDERLINE = 1e-5
+"""The fraction of weighted picks that may differ between backends."""
 
 
 class PickComparison(NamedTuple):
@@ -38,14 +38,19 @@ def _jobs() -> Iterator[tuple[str, Callable[..., jax.Array], Any]]:
         values[..., 0] = 0
         return values.astype(dtype)
 
-    yield "categorical, short rows", categorical, logits(20_000, 5)
+    yield "categorical, short rows", categorical, logits(400_000, 5)
     yield (
         "categorical, long rows with truncation",
         lambda key, x: categorical(key, x, temperature=0.8, top_k=200, top_p=0.9, min_p=0.01),
         logits(40, 10_001, dtype=jnp.bfloat16),
     )
-    yield "choice", lambda key, p: choice(key, len(p), (20_000,), p=p), np.exp(logits(3001))
-    yield "resample", resample, logits(20_001)
+    yield "choice", lambda key, p: choice(key, len(p), (10**6,), p=p), np.exp(logits(3001))
+    yield (
+        "without replacement",
+        lambda key, x: categorical(key, x, -1, (9, 300), False),
+        logits(300, 501),
+    )
+    yield "resample", resample, logits(400_001)
 
 
 def compare_pick_kernels() -> Iterator[PickComparison]:

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from tests.samplers.contract import Case, Projection, Sampler
+from keyrng._src.laws.normal import NORMAL
+from tests.samplers.contract import Case, Projection, Sampler, bounds_of
 
 WIDE_FLOATS = ("float32", "float64")
 
@@ -30,17 +31,17 @@ SAMPLERS = [
         ],
         invalid=[{"minval": 4.0}, {"maxval": np.inf}, {"minval": np.nan}],
         differentiable=["minval", "maxval"],
-        tolerance=lambda value, minval, maxval: 8 * (abs(value) + abs(minval)),
+        drift="8 * (abs(x) + abs(minval))",
         holds=lambda draws, minval, maxval: draws < maxval,
     ),
-    Sampler("normal", distribution=stats.norm, tolerance=lambda value: 8 * (abs(value) + 1)),
+    Sampler("normal", distribution=stats.norm, **bounds_of(NORMAL)),
     Sampler(
         "normal",
         variant="high",
         static={"mode": "high"},
         distribution=stats.norm,
         dtypes=WIDE_FLOATS,
-        tolerance=lambda value: 8 * (abs(value) + 1),
+        **bounds_of(NORMAL),
         has_kernel=False,
     ),
     Sampler(

@@ -3,15 +3,9 @@
 import numpy as np
 from scipy import stats
 
-import keyrng
+from keyrng._src.laws.counts import BINOMIAL, POISSON
 from keyrng._src.samplers.multivariate.multinomial import shape_argument
 from tests.samplers.contract import Case, Projection, Sampler
-
-BORDERLINE = 5e-5
-
-
-def exact(value, **parameters):
-    return 0
 
 
 def multinomial_laws(n, p):
@@ -40,7 +34,7 @@ SAMPLERS = [
         invalid=[{"lam": -1.0}, {"lam": np.nan}, {"lam": np.inf}, {"lam": 2e12}],
         on_invalid=lambda lam: 2**31 - 1 if lam > 0 else -1,
         limits=[({"lam": lam}, 0) for lam in (0.0, 1e-42, -1e-8)],
-        borderline=BORDERLINE,
+        borderline=POISSON.kernels.borderline,
         size=2**17,
     ),
     Sampler(
@@ -58,8 +52,8 @@ SAMPLERS = [
         dtypes=["float32"],
         invalid=[{"n": -1}, {"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"n": 0}, 0), ({"p": -1.5e-8}, 0), ({"p": 1.0}, 100), ({"p": 1.0000002}, 100)],
-        tolerance=exact,
-        borderline=BORDERLINE,
+        drift="0",
+        borderline=BINOMIAL.kernels.borderline,
         size=2**17,
     ),
     Sampler(
@@ -82,11 +76,11 @@ SAMPLERS = [
             ({"p": [0.0, 0.0, 1e-44, 0.0, 0.0]}, [0, 0, 100, 0, 0]),
         ],
         holds=lambda draws, n, p: draws.sum(-1) == n,
-        call=lambda key, shape, dtype, n, p: keyrng.multinomial(
+        call=lambda random, key, shape, dtype, n, p: random.multinomial(
             key, n, p, shape=shape_argument((*shape, p.shape[-1])), dtype=dtype
         ),
-        tolerance=exact,
-        borderline=4 * BORDERLINE,
+        drift="0",
+        borderline=4 * BINOMIAL.kernels.borderline,
         size=2**15,
     ),
 ]

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from keyrng._src.laws.angles import VON_MISES
 from tests.samplers.contract import Case, Projection, Sampler
 from tests.samplers.references import angle_from_mean
 
@@ -49,8 +50,8 @@ SAMPLERS = [
         invalid=[{"kappa": -1.0}, {"kappa": np.nan}, {"mu": np.inf}],
         limits=[({"kappa": np.inf}, 0.5)],
         differentiable=["mu", "kappa"],
-        tolerance=lambda x, mu, kappa: 8 * (abs(x) + abs(mu)),
-        borderline=2e-5,
+        drift="8 * (abs(x) + abs(mu))",
+        borderline=VON_MISES.kernels.borderline,
         holds=lambda x, mu, kappa: abs(x) <= np.float32(np.pi),
         has_kernel=False,
         size=2**17,
@@ -70,7 +71,7 @@ SAMPLERS = [
         dtypes=BOTH,
         invalid=[{"kappa": -1.0}, {"mu": [0.0, 0.0, 0.0]}, {"mu": [np.inf, 0.0, 1.0]}],
         differentiable=["kappa"],
-        tolerance=lambda x, mu, kappa: 16,
+        drift="16",
         borderline=1e-4,
         holds=lambda x, mu, kappa: abs(np.linalg.norm(x, axis=-1) - 1) < 1e-6,
         elementwise=False,

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import special, stats
 
+from keyrng._src.laws.gamma import GAMMA
 from tests.samplers.contract import FLOATS, Case, Projection, Sampler
 
 SINGLE, WIDE_FLOATS = ("float32",), ("float32", "float64")
-BORDERLINE = 2e-5
+BORDERLINE = GAMMA.kernels.borderline
 SIZE = 2**17
 BAD = (-1.0, np.nan)
 INF = np.inf
@@ -27,17 +28,6 @@ def _sampler(name, law, names, settings, bad=(0.0, *BAD), **fields):
     return Sampler(
         name, law, cases, dtypes, differentiable=names, borderline=BORDERLINE, size=SIZE, **fields
     )
-
-
-def _log_error(value, *shapes):
-    """The rounding of logarithms, which exp turns into a relative error."""
-    depth = abs(np.log(np.maximum(abs(value), 1e-308)))
-    return 16 * abs(value) * (1 + depth + sum(1 / np.asarray(shape) for shape in shapes))
-
-
-def _gamma_error(value, floor):
-    """The lesser of an absolute bound and `loggamma`'s, which still binds near 0."""
-    return np.minimum(8 * (value + floor), _log_error(value))
 
 
 def _gamma(a, scale=1):
@@ -119,7 +109,7 @@ SAMPLERS = [
         BAD,
         dtypes=FLOATS,
         limits=[({"a": 0.0}, 0), ({"a": 1e-42}, 0), ({"a": -1e-42}, 0), ({"a": INF}, INF)],
-        tolerance=lambda x, a: _gamma_error(x, 1),
+        drift="min(8 * (x + 1), 16 * x * (1 + abs(log(x))))",
     ),
     _sampler(
         "loggamma",
@@ -129,7 +119,7 @@ SAMPLERS = [
         BAD,
         dtypes=WIDE_FLOATS,
         limits=[({"a": 0.0}, -INF), ({"a": INF}, INF)],
-        tolerance=lambda x, a: 16 * (abs(x) + 1),
+        drift="16 * (abs(x) + 1)",
     ),
     _sampler(
         "chisquare",
@@ -138,7 +128,7 @@ SAMPLERS = [
         FREEDOMS,
         BAD,
         limits=[({"df": 0.0}, 0), ({"df": 1e-42}, 0), ({"df": INF}, INF)],
-        tolerance=lambda x, df: _gamma_error(x, 2),
+        drift="min(8 * (x + 2), 16 * x * (1 + abs(log(x))))",
     ),
     _sampler(
         "beta",
@@ -162,7 +152,7 @@ SAMPLERS = [
             ({"b": INF}, 0),
             ({"a": 1e-42, "b": 0.0}, 1),
         ],
-        tolerance=lambda x, a, b: _log_error(x, a, b),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / a + 1 / b)",
     ),
     _sampler(
         "dirichlet",
@@ -179,7 +169,7 @@ SAMPLERS = [
             ({"alpha": [0.0, 1.0, -1.5e-8]}, [0, 1, 0]),
             ({"alpha": [0.0, 0.0, 1e-44]}, [0, 0, 1]),
         ],
-        tolerance=lambda x, alpha: _log_error(x, alpha.min()),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / smallest(alpha))",
         holds=lambda x, alpha: abs(x.sum(-1) - 1) < 3e-7,
         elementwise=False,
     ),
@@ -188,7 +178,7 @@ SAMPLERS = [
         lambda df: stats.t(df),
         "df",
         FREEDOMS | {"overflowing": [0.02]},
-        tolerance=lambda x, df: _log_error(x, df),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / df)",
     ),
     _sampler(
         "f",
@@ -202,14 +192,14 @@ SAMPLERS = [
             "billion": [1e9, 3e8],
         },
         limits=[({"dfnum": INF, "dfden": INF}, 1), ({"dfnum": 1e-42}, 0)],
-        tolerance=lambda x, dfnum, dfden: _log_error(x, dfnum, dfden),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / dfnum + 1 / dfden)",
     ),
     _sampler(
         "generalized_normal",
         lambda p: stats.gennorm(p) if p < 1e6 else stats.uniform(-1, 2),
         "p",
         {"ordinary": [1.5], "heavy": [0.1], "flat": [20.0], "box": [1e9]},
-        tolerance=lambda x, p: _log_error(x, p),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / p)",
     ),
     _sampler(
         "ball",
@@ -217,7 +207,7 @@ SAMPLERS = [
         "p",
         {"ordinary": [2.0], "spiky": [0.2], "octahedron": [1.0], "boxy": [20.0]},
         static={"d": 3},
-        tolerance=lambda x, p: _log_error(x, p),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / p)",
         elementwise=False,
     ),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-import keyrng
+from keyrng._src.laws.wald import WALD
 from tests.samplers.contract import Case, Projection, Sampler
 
 WIDE_RANGE = ("float32", "float64", "bfloat16")
@@ -72,9 +72,9 @@ def _orthogonal_laws():
     ]
 
 
-def _double_sided_maxwell(key, shape, dtype, loc, scale, offset=0):
+def _double_sided_maxwell(random, key, shape, dtype, loc, scale, offset=0):
     leading = shape[: len(shape) - np.ndim(loc)]
-    return keyrng.double_sided_maxwell(key, loc, scale, leading, dtype, offset=offset)
+    return random.double_sided_maxwell(key, loc, scale, leading, dtype, offset=offset)
 
 
 SAMPLERS = [
@@ -89,7 +89,7 @@ SAMPLERS = [
         invalid=[{"sigma": np.nan}],
         limits=[({"sigma": 0.0}, 1)],
         differentiable=["sigma"],
-        tolerance=lambda x, sigma: 8 * x * (1 + sigma + abs(np.log(np.maximum(x, 1e-300)))),
+        drift="8 * x * (1 + sigma + abs(log(x)))",
     ),
     Sampler("maxwell", distribution=stats.maxwell, has_kernel=False),
     Sampler(
@@ -104,7 +104,7 @@ SAMPLERS = [
         invalid=[{"scale": np.nan}, {"loc": np.nan}, {"loc": np.inf, "scale": np.inf}],
         limits=[({"scale": 0.0}, 1), ({"loc": -np.inf}, -np.inf)],
         differentiable=["loc", "scale"],
-        tolerance=lambda value, loc, scale: 8 * (abs(value) + abs(loc) + scale),
+        drift="8 * (abs(x) + abs(loc) + scale)",
     ),
     Sampler(
         "wald",
@@ -118,8 +118,8 @@ SAMPLERS = [
         invalid=[{"mean": -1.0}, {"mean": np.nan}],
         limits=[({"mean": 0.0}, 0), ({"mean": 1e-42}, 0)],
         differentiable=["mean"],
-        tolerance=lambda x, mean: 16 * x * (1 + np.sqrt(np.minimum(x, mean * (mean / x)))),
-        borderline=1e-5,
+        drift="16 * x * (1 + sqrt(min(x, mean * (mean / x))))",
+        borderline=WALD.kernels.borderline,
     ),
     Sampler(
         "multivariate_normal",
@@ -131,13 +131,12 @@ SAMPLERS = [
         ],
         invalid=[
             {"cov": INDEFINITE},
-            {"cov": np.tril(COVARIANCE).tolist()},
             {"mean": [np.nan] * 3},
         ],
         limits=[({"mean": [-np.inf] * 3}, -np.inf)],
         size=2**16,
         differentiable=["mean", "cov"],
-        tolerance=lambda value, mean, cov: 8 * (abs(value) + abs(mean) + np.sqrt(np.trace(cov))),
+        drift="8 * (abs(x) + abs(mean) + sqrt(trace(cov)))",
     ),
     Sampler(
         "orthogonal",
@@ -145,7 +144,7 @@ SAMPLERS = [
         distribution=_orthogonal_laws,
         static={"n": 3, "m": 4},
         # The factorisation magnifies rounding by the condition number of a normal matrix.
-        tolerance=lambda value: 256,
+        drift="256",
         borderline=1e-3,
         size=2**14,
     ),

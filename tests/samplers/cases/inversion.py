@@ -3,13 +3,12 @@
 import numpy as np
 from scipy import stats
 
-from tests.samplers.contract import Case, Projection, Sampler
+from keyrng._src.laws.exponential import GUMBEL
+from keyrng._src.laws.geometric import GEOMETRIC
+from keyrng._src.laws.quantiles import LAPLACE, LOGISTIC
+from tests.samplers.contract import Case, Projection, Sampler, bounds_of
 
 WIDE_RANGE = ("float32", "float64", "bfloat16")
-
-
-def _standard(name, law, has_kernel=False):
-    return Sampler(name, law, tolerance=lambda value: 8 * (abs(value) + 1), has_kernel=has_kernel)
 
 
 def _triangle(name, left, mode, right, dtypes=None):
@@ -28,16 +27,12 @@ def _geometric_laws(p):
     return laws
 
 
-def _weibull_tolerance(value, scale, concentration):
-    return 8 * value * (1 + 1 / concentration + np.nan_to_num(abs(np.log(value / scale)), posinf=0))
-
-
 SAMPLERS = [
-    _standard("cauchy", stats.cauchy),
+    Sampler("cauchy", stats.cauchy, drift="8 * (abs(x) + 1)", has_kernel=False),
     Sampler("exponential", stats.expon),
-    _standard("gumbel", stats.gumbel_r, has_kernel=True),
-    _standard("laplace", stats.laplace, has_kernel=True),
-    _standard("logistic", stats.logistic, has_kernel=True),
+    Sampler("gumbel", stats.gumbel_r, **bounds_of(GUMBEL)),
+    Sampler("laplace", stats.laplace, **bounds_of(LAPLACE)),
+    Sampler("logistic", stats.logistic, **bounds_of(LOGISTIC)),
     Sampler(
         "pareto",
         distribution=lambda b: stats.pareto(b),
@@ -49,7 +44,7 @@ SAMPLERS = [
         invalid=[{"b": -1.0}, {"b": np.nan}],
         limits=[({"b": np.inf}, 1), *(({"b": b}, np.inf) for b in (0.0, -0.0, 1e-42))],
         differentiable=["b"],
-        tolerance=lambda value, b: 8 * value * (1 + np.log(value)),
+        drift="8 * x * (1 + log(x))",
     ),
     Sampler(
         "rayleigh",
@@ -79,7 +74,7 @@ SAMPLERS = [
             ({"scale": np.inf, "concentration": 1e-4}, np.inf),
         ],
         differentiable=["scale", "concentration"],
-        tolerance=_weibull_tolerance,
+        drift="8 * x * (1 + 1 / concentration + abs(log(x / scale)))",
     ),
     Sampler(
         "triangular",
@@ -100,7 +95,7 @@ SAMPLERS = [
             ({"left": 2.0, "mode": mode, "right": 2.0}, 2) for mode in (2.0, 2.000001, 1.999999)
         ],
         differentiable=["left", "mode", "right"],
-        tolerance=lambda value, left, mode, right: 8 * (abs(value) + min(abs(left), abs(right))),
+        drift="8 * (abs(x) + min(abs(left), abs(right)))",
     ),
     Sampler(
         "geometric",
@@ -121,12 +116,14 @@ SAMPLERS = [
             *(({"p": p}, 2**31 - 1) for p in (1e-37, 4e-44, 0.0, -1e-8)),
         ],
         on_invalid=lambda p: 0,
-        borderline=1e-4,
+        borderline=GEOMETRIC.kernels.borderline,
     ),
     Sampler(
         "rademacher",
         has_kernel=False,
         distribution=lambda: stats.rv_discrete(values=([-1, 1], [0.5, 0.5])),
         dtypes=("int32", "bfloat16"),
+        with_both_generators=["bfloat16"],
+        drift="0",
     ),
 ]

@@ -3,6 +3,9 @@
 import numpy as np
 from scipy import stats
 
+from keyrng._src.laws.dyadic_rejection import LOG_SERIES, ZIPF
+from keyrng._src.laws.gamma_rate import GAMMA_RATE
+from keyrng._src.laws.hypergeometric import HYPERGEOMETRIC
 from tests.samplers import references
 from tests.samplers.contract import Case, Projection, Sampler
 
@@ -46,7 +49,7 @@ SAMPLERS = [
         invalid=[{"n": -1.0}, {"n": np.inf}, {"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"p": 1.0}, 0), ({"n": 0.0}, 0), ({"p": 0.0}, MOST), ({"n": 0.0, "p": 0.0}, 0)],
         on_invalid=marker,
-        borderline=3e-3,
+        borderline=GAMMA_RATE.kernels.borderline,
         has_kernel=False,
         size=2**16,
     ),
@@ -71,7 +74,7 @@ SAMPLERS = [
             ({"ngood": 0, "nbad": 0, "nsample": 0}, 0),
         ],
         on_invalid=marker,
-        borderline=5e-5,
+        borderline=HYPERGEOMETRIC.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),
@@ -91,7 +94,7 @@ SAMPLERS = [
         ],
         on_invalid=marker,
         holds=lambda x, colors, nsample: (x.sum(-1) == nsample) & (x <= colors).all(-1),
-        borderline=2e-4,
+        borderline=4 * HYPERGEOMETRIC.kernels.borderline,
         elementwise=False,
         has_kernel=False,
         size=2**15,
@@ -109,7 +112,7 @@ SAMPLERS = [
         invalid=[{"a": 0.9}, {"a": np.nan}],
         limits=[({"a": 1.0}, MOST), ({"a": np.inf}, 1)],
         on_invalid=marker,
-        borderline=2e-5,
+        borderline=ZIPF.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),
@@ -127,7 +130,7 @@ SAMPLERS = [
         invalid=[{"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"p": 0.0}, 1), ({"p": 1.0}, MOST)],
         on_invalid=marker,
-        borderline=2e-5,
+        borderline=LOG_SERIES.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),

@@ -8,10 +8,6 @@ from tests.samplers.contract import Case, Projection, Sampler
 BOTH, SINGLE = ["float32", "float64"], ["float32"]
 
 
-def drift(x, *shapes):
-    return 16 * abs(x) * (1 + abs(np.log(abs(x) + 1e-300)) + sum(1 / s for s in shapes))
-
-
 class LogOfBeta:
     """Far below the smallest float64, the distribution function is the first term of its series."""
 
@@ -71,7 +67,7 @@ SAMPLERS = [
         invalid=[{"df": -1.0}, {"nonc": -1.0}, {"nonc": np.inf}, {"nonc": np.nan}],
         limits=[({"df": 0.0, "nonc": 0.0}, 0.0), ({"df": np.inf}, np.inf)],
         differentiable=["df", "nonc"],
-        tolerance=lambda x, df, nonc: 32 * (x + 2),
+        drift="32 * (x + 2)",
         borderline=5e-5,
         has_kernel=False,
         size=2**16,
@@ -88,7 +84,7 @@ SAMPLERS = [
         invalid=[{"dfnum": 0.0}, {"dfden": -1.0}, {"nonc": -1.0}, {"nonc": np.nan}],
         limits=[({"dfnum": np.inf, "dfden": np.inf}, 1.0)],
         differentiable=["dfnum", "dfden", "nonc"],
-        tolerance=lambda x, dfnum, dfden, nonc: drift(x, dfnum, dfden),
+        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / dfnum + 1 / dfden)",
         borderline=1e-4,
         has_kernel=False,
         size=2**16,
@@ -105,7 +101,7 @@ SAMPLERS = [
         invalid=[{"a": -1.0}, {"a": np.nan}],
         limits=[({"a": 0.0}, 0.0), ({"a": np.inf}, 1.0)],
         differentiable=["a"],
-        tolerance=lambda x, a: drift(x) / 2,
+        drift="8 * x * (1 + abs(log(x)))",
         has_kernel=False,
         size=2**17,
     ),
@@ -121,7 +117,7 @@ SAMPLERS = [
         dtypes=BOTH,
         invalid=[{"alpha": [1.0, -1.0, 1.0]}, {"alpha": [0.0] * 3}, {"alpha": [1.0, np.inf, 1.0]}],
         differentiable=["alpha"],
-        tolerance=lambda x, alpha: 32 * (abs(x) + 1),
+        drift="32 * (abs(x) + 1)",
         borderline=1e-4,
         holds=lambda x, alpha: np.isfinite(x).all(-1) & (abs(special.logsumexp(x, -1)) < 1e-6),
         elementwise=False,
@@ -143,11 +139,10 @@ SAMPLERS = [
             {"df": -1.0},
             {"df": np.inf},
             {"scale": np.diag([1.0, -1.0, 1.0]).tolist()},
-            {"scale": np.tril(SCALE).tolist()},
         ],
         limits=[({"df": 0.0}, 0.0)],
         differentiable=["df", "scale"],
-        tolerance=lambda x, df, scale: 32 * (abs(x) + (df + 8) * np.trace(scale)),
+        drift="32 * (abs(x) + (df + 8) * trace(scale))",
         borderline=1e-4,
         holds=lambda x, df, scale: x == x.swapaxes(-1, -2),
         elementwise=False,

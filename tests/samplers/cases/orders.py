@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from scipy import special, stats
 
-import keyrng
+from keyrng._src.picks.verification import BORDERLINE
 from tests.samplers.contract import Case, Projection, Sampler
 
 INDICES = ("int32", "int64")
@@ -19,8 +19,8 @@ def _weighted(weights):
 def _per_key(sample):
     """One draw from each of as many keys as `shape` holds."""
 
-    def call(key, shape, dtype, **parameters):
-        return jax.vmap(lambda key: sample(key, **parameters))(keyrng.split(key, shape))
+    def call(random, key, shape, dtype, **parameters):
+        return jax.vmap(lambda key: sample(random, key, **parameters))(random.split(key, shape))
 
     return call
 
@@ -28,9 +28,9 @@ def _per_key(sample):
 def _any_ancestor(method):
     """Of five ancestors, one at a random place, which follows the weights."""
 
-    def sample(key, log_weights):
-        ancestors = keyrng.resample(key, log_weights, 5, method)
-        return ancestors[keyrng.randint(keyrng.fold_in(key, 1), (), 0, 5, "int32")]
+    def sample(random, key, log_weights):
+        ancestors = random.resample(key, log_weights, 5, method)
+        return ancestors[random.randint(random.fold_in(key, 1), (), 0, 5, "int32")]
 
     return _per_key(sample)
 
@@ -46,7 +46,7 @@ SAMPLERS = [
             "permutation",
             variant=str(n),
             distribution=lambda n=n: _places(n),
-            call=_per_key(lambda key, n=n: keyrng.permutation(key, n)),
+            call=_per_key(lambda random, key, n=n: random.permutation(key, n)),
             dtypes=INDICES[:1],
             size=2**14,
         )
@@ -61,7 +61,7 @@ SAMPLERS = [
             Case("billion", {"index": 10**9 - 1, "n": 10**9}),
             Case("wide", {"index": 2**40, "n": 10**15}, ["int64"]),
         ],
-        call=_per_key(keyrng.permuted_index),
+        call=_per_key(lambda random, key, **given: random.permuted_index(key, **given)),
         dtypes=INDICES,
         invalid=[{"index": -1}, {"index": 1000}, {"n": 0}],
         on_invalid=lambda index, n: -1,
@@ -71,7 +71,7 @@ SAMPLERS = [
     Sampler(
         "choice",
         distribution=lambda: stats.randint(0, 1000),
-        call=lambda key, shape, dtype: keyrng.choice(key, 1000, shape),
+        call=lambda random, key, shape, dtype: random.choice(key, 1000, shape),
         dtypes=INDICES,
     ),
     Sampler(
@@ -79,11 +79,11 @@ SAMPLERS = [
         variant="weighted",
         distribution=lambda p: _weighted(p),
         cases=[Case("ordinary", {"p": np.exp(HOLED)}), Case("tiny", {"p": np.exp(RAMP - 70)})],
-        call=lambda key, shape, dtype, p: keyrng.choice(key, len(RAMP), shape, p=p),
+        call=lambda random, key, shape, dtype, p: random.choice(key, len(RAMP), shape, p=p),
         dtypes=INDICES[:1],
         invalid=[{"p": RAMP}],
         on_invalid=lambda p: -1,
-        borderline=1e-5,
+        borderline=BORDERLINE,
         elementwise=False,
     ),
     Sampler(
@@ -97,8 +97,20 @@ SAMPLERS = [
         dtypes=INDICES,
         invalid=[{"logits": RAMP * np.nan}, {"logits": RAMP - np.inf}],
         on_invalid=lambda logits: -1,
-        borderline=1e-5,
+        borderline=BORDERLINE,
         elementwise=False,
+    ),
+    Sampler(
+        "choice",
+        variant="distinct",
+        distribution=lambda p: [Projection(lambda picks: picks[:, 0], _weighted(p))],
+        cases=[Case("ordinary", {"p": np.exp(HOLED)})],
+        call=_per_key(lambda random, key, p: random.choice(key, len(RAMP), (3,), False, p)),
+        dtypes=INDICES[:1],
+        holds=lambda picks, p: (p[picks] > 0).all(-1) & (np.diff(np.sort(picks)) > 0).all(-1),
+        borderline=BORDERLINE,
+        elementwise=False,
+        size=2**14,
     ),
     *(
         Sampler(

@@ -4,14 +4,13 @@ import math
 
 from scipy import stats
 
-import keyrng
 from tests.samplers.contract import Projection, Sampler
 
 DIMENSIONS = 3
 
 
-def _points(key, shape, dtype):
-    return keyrng.sobol(key, (math.prod(shape), DIMENSIONS), dtype).reshape(*shape, DIMENSIONS)
+def _points(random, key, shape, dtype):
+    return random.sobol(key, (math.prod(shape), DIMENSIONS), dtype).reshape(*shape, DIMENSIONS)
 
 
 SAMPLERS = [
@@ -22,7 +21,7 @@ SAMPLERS = [
             Projection(lambda points: points.sum(axis=1), stats.irwinhall(DIMENSIONS), DIMENSIONS),
         ],
         call=_points,
-        tolerance=lambda value: 0,
+        drift="0",
         holds=lambda draws: (draws > 0) & (draws < 1),
         has_kernel=False,
         size=2**14,

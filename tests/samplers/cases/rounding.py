@@ -4,12 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
-import keyrng
 from tests.samplers.contract import Case, Projection, Sampler
 
 
-def _rounded(key, shape, dtype, x):
-    return keyrng.stochastic_round(key, jnp.broadcast_to(x, shape), dtype)
+def _rounded(random, key, shape, dtype, x):
+    return random.stochastic_round(key, jnp.broadcast_to(x, shape), dtype)
 
 
 def _with_steps(dtype, step, values):
@@ -26,7 +25,7 @@ def _with_steps(dtype, step, values):
         cases=[Case(name, {"x": x}) for name, x in values.items()],
         dtypes=(dtype,),
         call=_rounded,
-        tolerance=lambda value, x: 0,
+        drift="0",
         has_kernel=dtype == "bfloat16",
         size=2**16,
     )

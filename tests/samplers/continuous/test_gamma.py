@@ -16,6 +16,7 @@ from keyrng._src.keys.source import open_key
 from keyrng._src.laws import gamma as law
 from keyrng._src.laws.gamma_slope import RELATIVE_LOG_SLOPE, VALUE_SLOPE
 from keyrng._src.laws.uniform import signed_float
+from tests.laws.promise import PART_OF_NEGATIVE_BINOMIAL, TOTAL_VARIATION
 from tests.support import assert_same, each_isa
 
 EPS = float(np.finfo(np.float32).eps)
@@ -81,7 +82,7 @@ class Coupling:
 @pytest.mark.parametrize("a", SHAPES)
 def test_total_variation_beyond_rounding_is_within_the_bound(a):
     coupling = Coupling(a)
-    assert coupling.distance(coupling.chance) < 1e-4
+    assert coupling.distance(coupling.chance) < PART_OF_NEGATIVE_BINOMIAL
 
 
 def test_the_bound_refuses_the_textbook_test_at_a_huge_shape():
@@ -103,7 +104,7 @@ def test_single_floats_have_their_own_chances_at_a_billion():
         low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
     # Wilson and Hilferty's form is within 1e-11 here, which SciPy's tails are not.
     exact = special.ndtr((np.cbrt((floats + 32) / 1e9) - 1 + 1 / 9e9) * 9e9**0.5)
-    assert abs(np.diff(high / 2**32 - exact, prepend=0, append=0)).sum() / 2 < 1e-4
+    assert abs(np.diff(high / 2**32 - exact, prepend=0, append=0)).sum() / 2 < TOTAL_VARIATION
 
 
 def exact_slope(a, relative_log):

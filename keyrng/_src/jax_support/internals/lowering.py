@@ -37,6 +37,12 @@ def partition_count(ctx: Any) -> int:
     return context.num_devices
 
 
+def device_count(ctx: Any) -> int:
+    """The number of devices that the program runs on, under `shard_map` too."""
+    context = ctx.module_context.axis_context
+    return context.mesh.size if isinstance(context, SPMDAxisContext) else context.num_devices
+
+
 def lowering_rules(platform: str | None) -> dict[Any, Any]:
     """JAX's own table of a platform's lowerings, or of those for all, by primitive.
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._src.arguments import (
+    Exactness,
     Numbers,
     Parameter,
     Shape,
@@ -28,7 +29,6 @@ from keyrng._src.keys.source import Source
 from keyrng._src.numerics.gamma_slope import scale_of
 from keyrng._src.numerics.ranges import lifted, within_float32
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
-from keyrng._src.samplers.continuous.gamma import GAMMA_METHODS
 from keyrng._src.samplers.continuous.gamma_draws import (
     draw_relative_log,
 )
@@ -41,7 +41,7 @@ def beta(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "exact",
+    method: Exactness = "exact",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -66,7 +66,7 @@ def beta(
         >>> round(float(keyrng.beta(keyrng.key(0), 2, 3, (100_000,)).mean()), 2)
         0.4
     """
-    require_choice(method, "method", GAMMA_METHODS)
+    require_choice(method, "method", Exactness)
     dtype = as_float_dtype(dtype)
     a, b = _checked_beta_shapes(a, b, dtype)
     shape = result_shape(shape, a=a, b=b)

@@ -5,6 +5,7 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._src.arguments import (
+    Exactness,
     Parameter,
     Shape,
     ShapeLike,
@@ -21,8 +22,6 @@ from keyrng._src.samplers.continuous.gamma_draws import (
     draw_log_gamma,
 )
 
-GAMMA_METHODS = ("exact", "approximate")
-
 
 def gamma(
     key: jax.Array,
@@ -30,7 +29,7 @@ def gamma(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "exact",
+    method: Exactness = "exact",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -55,7 +54,7 @@ def gamma(
         >>> round(float(keyrng.gamma(keyrng.key(0), 2.5, (100_000,)).mean()), 1)
         2.5
     """
-    require_choice(method, "method", GAMMA_METHODS)
+    require_choice(method, "method", Exactness)
     dtype = as_float_dtype(dtype)
     a = ZERO_TO_INFINITY.checked(a, "a", dtype)
     shape = result_shape(shape, a=a)
@@ -74,7 +73,7 @@ def loggamma(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "exact",
+    method: Exactness = "exact",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -96,7 +95,7 @@ def loggamma(
         >>> bool(jnp.isfinite(keyrng.loggamma(keyrng.key(0), 1e-6, (1000,))).all())
         True
     """
-    require_choice(method, "method", GAMMA_METHODS)
+    require_choice(method, "method", Exactness)
     dtype = as_float_dtype(dtype)
     a = ZERO_TO_INFINITY.checked(a, "a", dtype)
     shape = result_shape(shape, a=a)
@@ -115,7 +114,7 @@ def chisquare(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "exact",
+    method: Exactness = "exact",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -137,7 +136,7 @@ def chisquare(
         >>> round(float(keyrng.chisquare(keyrng.key(0), 3, (100_000,)).mean()), 1)
         3.0
     """
-    require_choice(method, "method", GAMMA_METHODS)
+    require_choice(method, "method", Exactness)
     dtype = as_float_dtype(dtype)
     df = ZERO_TO_INFINITY.checked(df, "df", dtype)
     shape = result_shape(shape, df=df)

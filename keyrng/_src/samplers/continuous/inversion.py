@@ -16,12 +16,14 @@ from jax.typing import ArrayLike, DTypeLike
 from keyrng._src.arguments import (
     Numbers,
     Parameter,
+    Precision,
     Shape,
     ShapeLike,
     as_float_dtype,
     as_floats,
     as_shape,
     cached_for_numbers,
+    is_known_below,
     lies_between,
     narrowed,
     require,
@@ -29,7 +31,7 @@ from keyrng._src.arguments import (
     result_shape,
     working_dtype,
 )
-from keyrng._src.arguments.domains import ZERO_TO_INFINITY, is_known_below, of_shape
+from keyrng._src.arguments.domains import ZERO_TO_INFINITY, of_shape
 from keyrng._src.jax_support.workarounds.sharding import sharded_like
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.exponential import EXPONENTIAL, GUMBEL
@@ -39,7 +41,6 @@ from keyrng._src.laws.uniform import SIGNED
 from keyrng._src.numerics.elementary import sin_pi
 from keyrng._src.numerics.triangle import is_triangle, triangular_quantile
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
-from keyrng._src.samplers.continuous.normal import PRECISION_MODES
 
 
 def draw_signed(source: Source, shape: Shape, dtype: np.dtype) -> jax.Array:
@@ -173,7 +174,7 @@ def gumbel(
     key: jax.Array,
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
-    mode: str | None = None,
+    mode: Precision = None,
     *,
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
@@ -196,7 +197,7 @@ def gumbel(
         >>> round(float(values.mean()), 1)
         0.6
     """
-    require_choice(mode, "mode", PRECISION_MODES)
+    require_choice(mode, "mode", Precision)
     return _standard(GUMBEL, key, shape, dtype, offset, out_sharding)
 
 

@@ -11,6 +11,7 @@ from keyrng._src.arguments import (
     COMPLEX,
     EVERY_FLOAT,
     SMALL_FLOATS,
+    Precision,
     Shape,
     ShapeLike,
     as_dtype,
@@ -23,7 +24,6 @@ from keyrng._src.laws.integers import BITS
 from keyrng._src.laws.normal import NORMAL, full_tailed_normal
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
 
-PRECISION_MODES = (None, "low", "high", "highest")
 """The values of JAX's `mode=` switches."""
 
 
@@ -32,7 +32,7 @@ def normal(
     shape: ShapeLike = (),
     dtype: DTypeLike | None = None,
     *,
-    mode: str | None = None,
+    mode: Precision = None,
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -56,7 +56,7 @@ def normal(
         >>> [round(x, 3) for x in keyrng.normal(keyrng.key(0), 3, "float32").tolist()]
         [1.623, 2.025, -0.434]
     """
-    require_choice(mode, "mode", PRECISION_MODES)
+    require_choice(mode, "mode", Precision)
     shape, dtype = as_shape(shape), as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)
     static = {"shape": shape, "dtype": dtype, "full_tails": mode in ("high", "highest")}
     return _normal(key, **static, start=start_at(offset, shape), out_sharding=out_sharding)

@@ -7,18 +7,19 @@ from jax.typing import ArrayLike, DTypeLike
 from keyrng._src.arguments import (
     Numbers,
     Parameter,
+    Precision,
     Shape,
     ShapeLike,
     as_float_dtype,
     as_floats,
     cached_for_numbers,
+    is_known_below,
     narrowed,
     require,
     require_choice,
     result_shape,
     working_dtype,
 )
-from keyrng._src.arguments.domains import is_known_below
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.truncated import (
     TRUNCATED_NORMAL,
@@ -29,7 +30,6 @@ from keyrng._src.laws.truncated import (
 )
 from keyrng._src.laws.uniform import SIGNED
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
-from keyrng._src.samplers.continuous.normal import PRECISION_MODES
 
 
 def truncated_normal(
@@ -39,7 +39,7 @@ def truncated_normal(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    mode: str | None = "low",
+    mode: Precision = "low",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -65,7 +65,7 @@ def truncated_normal(
         >>> round(float(keyrng.truncated_normal(keyrng.key(0), 15, jnp.inf, (10_000,)).mean()), 1)
         15.1
     """
-    require_choice(mode, "mode", PRECISION_MODES)
+    require_choice(mode, "mode", Precision)
     dtype = as_float_dtype(dtype)
     low, high = _checked_bounds(lower, upper, working_dtype(dtype))
     shape = result_shape(shape, lower=low, upper=high)

@@ -1,7 +1,6 @@
 """Uniform floats."""
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -22,9 +21,11 @@ from keyrng._src.arguments import (
     as_shape,
     cached_for_numbers,
     extremes,
-    is_free_of_nan,
+    has_known_nan,
+    is_on_host,
     require,
     result_shape,
+    static_size,
     working_dtype,
 )
 from keyrng._src.jax_support.internals.pallas import in_pallas
@@ -84,7 +85,8 @@ def uniform(
         key, low, high, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
     )
     # Bad bounds give NaN. A few values are quicker to look through than the bounds are to check.
-    if not is_free_of_nan(values, math.prod(shape)):
+    is_readable = 0 < (static_size(shape) or 0) <= 32 and is_on_host(values)
+    if not is_readable or has_known_nan(values):
         _check_bounds(_ZERO if low is None else low, high, dtype)
     return values
 

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from keyrng._src.arguments import (
     Numbers,
     Parameter,
+    Precision,
     Shape,
     ShapeLike,
     as_floats,
@@ -34,7 +35,7 @@ def bernoulli(
     key: jax.Array,
     p: Parameter = 0.5,
     shape: ShapeLike | None = None,
-    mode: str | None = "low",
+    mode: Precision = "low",
     *,
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,

@@ -14,7 +14,7 @@ from keyrng._src.arguments import (
     as_dtype,
     result_shape,
 )
-from keyrng._src.arguments.domains import CHANCE
+from keyrng._src.arguments.domains import PROBABILITY
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.geometric import GEOMETRIC, chance_dtype
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
@@ -49,7 +49,7 @@ def geometric(
         4.0
     """
     dtype = as_dtype(dtype, EVERY_INTEGER, int)
-    p = CHANCE.checked(p, "p", chance_dtype(dtype))
+    p = PROBABILITY.checked(p, "p", chance_dtype(dtype))
     shape = result_shape(shape, p=p)
     start = start_at(offset, shape)
     return _geometric(key, p, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding)

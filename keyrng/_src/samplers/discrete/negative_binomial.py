@@ -18,7 +18,7 @@ from keyrng._src.arguments import (
     require_within,
     result_shape,
 )
-from keyrng._src.arguments.domains import CHANCE, NON_NEGATIVE
+from keyrng._src.arguments.domains import NON_NEGATIVE, PROBABILITY
 from keyrng._src.jax_support.workarounds.rounding import uncancelled, without_regrouping
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.counts import LARGEST, POISSON
@@ -83,7 +83,7 @@ def _negative_binomial(
     source: Source, n: Any, p: Any, *, shape: Shape, dtype: np.dtype
 ) -> jax.Array:
     n, p = jax.tree.map(lambda x: lax.broadcast_to_rank(x, len(shape)), (as_pair(n), as_pair(p)))
-    is_valid = NON_NEGATIVE.contains(n.high) & CHANCE.contains(p.high)
+    is_valid = NON_NEGATIVE.contains(n.high) & PROBABILITY.contains(p.high)
     n = Pair(*(jnp.where(is_valid, half, 0) for half in n))
     anchor, odds, rest = split_mean(n, p)
     deviation = source.part(0).draw(GAMMA_RATE, shape, np.float32, n.high, odds, rest)

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from keyrng._src.arguments import (
     EVERY_INTEGER,
+    Exactness,
     Numbers,
     Parameter,
     Shape,
@@ -34,7 +35,7 @@ def poisson(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "exact",
+    method: Exactness = "exact",
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -59,7 +60,7 @@ def poisson(
         >>> round(float(keyrng.poisson(keyrng.key(0), 3, (100_000,)).mean()), 1)
         3.0
     """
-    require_choice(method, "method", ("exact", "approximate"))
+    require_choice(method, "method", Exactness)
     dtype = as_dtype(dtype, EVERY_INTEGER, int)
     rate, exact = _checked_rate(lam, dtype)
     shape = result_shape(shape, lam=rate)

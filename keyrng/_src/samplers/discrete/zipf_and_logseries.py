@@ -18,7 +18,7 @@ from keyrng._src.arguments import (
     require_within,
     result_shape,
 )
-from keyrng._src.arguments.domains import CHANCE
+from keyrng._src.arguments.domains import PROBABILITY
 from keyrng._src.jax_support.workarounds.rounding import without_regrouping
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.dyadic_rejection import LOG_SERIES, ZIPF
@@ -119,7 +119,7 @@ def _logseries(source: Source, p: Any, *, shape: Shape, dtype: np.dtype) -> jax.
     rate = -jnp.log(positive) - jnp.where(high > 0, low / positive, 0)
     counts = source.draw(LOG_SERIES, shape, _drawn_as(dtype), rate)
     return saturated(
-        jnp.where(rate > 0, counts, ~counts.dtype.type(0)), CHANCE.contains(high), dtype
+        jnp.where(rate > 0, counts, ~counts.dtype.type(0)), PROBABILITY.contains(high), dtype
     )
 
 

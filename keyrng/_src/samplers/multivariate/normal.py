@@ -11,6 +11,7 @@ from jax.sharding import AbstractMesh
 from jax.typing import DTypeLike
 
 from keyrng._src.arguments import (
+    Factorisation,
     Numbers,
     Parameter,
     Shape,
@@ -20,6 +21,7 @@ from keyrng._src.arguments import (
     as_real,
     checks_values,
     extremes,
+    has_known_nan,
     is_on_host,
     is_traced,
     known_value,
@@ -47,7 +49,7 @@ def multivariate_normal(
     cov: Parameter,
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
-    method: str = "cholesky",
+    method: Factorisation = "cholesky",
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
@@ -75,7 +77,7 @@ def multivariate_normal(
         >>> np.cov(x.T).round(1).tolist()
         [[2.0, 0.8], [0.8, 1.0]]
     """
-    require_choice(method, "method", ("cholesky", "eigh", "svd"))
+    require_choice(method, "method", Factorisation)
     mean, cov, asked = as_real(mean, "mean"), as_real(cov, "cov"), as_float_dtype(dtype)
     work = working_dtype(asked)
     if dtype is None and work == np.float64 and _promotes_to_float32(mean, cov):
@@ -117,14 +119,14 @@ def refuse_triangle(cov: Numbers, name: str = "cov") -> None:
         raise ValueError(f"{name} must be symmetric; pass the whole matrix, not a triangle")
 
 
-def check_covariance(cov: Numbers, method: str, name: str = "cov") -> None:
+def check_covariance(cov: Numbers, method: Factorisation, name: str = "cov") -> None:
     """Raise if `cov` is known and has no root. This also works while a program is being traced."""
     if not (checks_values() and is_on_host(cov)):
         return
     require(FINITE.contains, f"{name} must be finite in {cov.dtype}", **{name: cov})
     with jax.sharding.use_abstract_mesh(AbstractMesh((), ())), jax.ensure_compile_time_eval():
         known = jnp.asarray(np.asarray(cov))
-        if not any(map(math.isnan, extremes(covariance_root(known, method)) or ())):
+        if not has_known_nan(covariance_root(known, method)):
             return
     if method != "cholesky":
         raise ValueError(f"{name} must be positive semi-definite")
@@ -135,7 +137,13 @@ def check_covariance(cov: Numbers, method: str, name: str = "cov") -> None:
 
 @compiled
 def _multivariate_normal(
-    source: Source, mean: jax.Array, cov: jax.Array, *, shape: Shape, dtype: np.dtype, method: str
+    source: Source,
+    mean: jax.Array,
+    cov: jax.Array,
+    *,
+    shape: Shape,
+    dtype: np.dtype,
+    method: Factorisation,
 ) -> jax.Array:
     normal = source.draw(NORMAL, (*shape, mean.shape[-1]), mean.dtype)
     root = covariance_root(cov, method)

@@ -1,7 +1,5 @@
 """Wishart matrices."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +7,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from keyrng._src.arguments import (
+    Factorisation,
     Numbers,
     Parameter,
     Shape,
@@ -16,7 +15,7 @@ from keyrng._src.arguments import (
     as_float_dtype,
     as_floats,
     as_shape,
-    extremes,
+    has_known_nan,
     is_traced,
     narrowed,
     require,
@@ -40,7 +39,7 @@ def wishart(
     shape: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     *,
-    method: str = "cholesky",
+    method: Factorisation = "cholesky",
     out_sharding: OutSharding = None,
 ) -> jax.Array:
     """Wishart matrices: sums of the outer products of `df` normal vectors of covariance `scale`.
@@ -66,7 +65,7 @@ def wishart(
         >>> draws.mean(0).round().tolist()
         [[4.0, 2.0], [2.0, 8.0]]
     """
-    require_choice(method, "method", ("cholesky", "eigh", "svd"))
+    require_choice(method, "method", Factorisation)
     dtype = as_float_dtype(dtype)
     work = working_dtype(dtype)
     df, scale = as_floats(df, "df", work), as_floats(scale, "scale", work)
@@ -82,7 +81,7 @@ def wishart(
         key, df, scale, shape=shape, dtype=dtype, method=method, out_sharding=out_sharding
     )
     # The check factorises `scale` again, so it is left out where the draws show that all is well.
-    if is_traced(draws) or any(map(math.isnan, extremes(draws) or ())):
+    if is_traced(draws) or has_known_nan(draws):
         check_covariance(scale, method, "scale")
     return draws
 
@@ -93,7 +92,13 @@ def _is_valid(df: Numbers, n: int) -> Numbers:
 
 @compiled
 def _wishart(
-    source: Source, df: jax.Array, scale: jax.Array, *, shape: Shape, dtype: np.dtype, method: str
+    source: Source,
+    df: jax.Array,
+    scale: jax.Array,
+    *,
+    shape: Shape,
+    dtype: np.dtype,
+    method: Factorisation,
 ) -> jax.Array:
     """Bartlett's decomposition (1933): a triangle of normals, with chi values on its diagonal."""
     *batch, n, _ = shape
