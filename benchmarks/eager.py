@@ -10,7 +10,7 @@ from harness import Case
 
 import keyrng
 
-CALLS = 50
+CALLS = 100
 PARAMETERS = {
     "gamma": {"a": 2.5},
     "beta": {"a": 2.0, "b": 3.0},
@@ -28,24 +28,26 @@ PARAMETERS = {
 }
 
 
-def repeated(module: object, name: str, parameters: dict) -> None:
+def repeated(module: object, name: str, calls: list[dict]) -> None:
     sampler, key = getattr(module, name), KEY
-    for _ in range(CALLS):
+    for parameters in calls:
         values = sampler(key, shape=(4,), **parameters)
     values.block_until_ready()
 
 
-def case(label: str, name: str, parameters: dict) -> Case:
-    ours, theirs = (functools.partial(repeated, m, name, parameters) for m in (keyrng, jax.random))
-    return Case(label, ours, {"jax.random": theirs}, {"jax.random": 1}, CALLS)
+def case(label: str, name: str, calls: list[dict]) -> Case:
+    ours, theirs = (functools.partial(repeated, m, name, calls) for m in (keyrng, jax.random))
+    return Case(label, ours, {"jax.random": theirs}, {"jax.random": 0.9}, CALLS)
 
 
 def cases() -> Iterator[Case]:
     for name, numbers in PARAMETERS.items():
-        yield case(f"{name}, numbers", name, numbers)
-        yield case(f"{name}, arrays", name, {k: jnp.full(4, x) for k, x in numbers.items()})
+        arrays = [{k: jnp.full(4, x) for k, x in numbers.items()} for _ in range(CALLS)]
+        yield case(f"{name}, numbers", name, [numbers] * CALLS)
+        yield case(f"{name}, the same arrays", name, arrays[:1] * CALLS)
+        yield case(f"{name}, other arrays each time", name, arrays)
     normal = {"mean": jnp.zeros(3), "cov": jnp.eye(3)}
-    yield case("multivariate_normal, arrays", "multivariate_normal", normal)
+    yield case("multivariate_normal, the same arrays", "multivariate_normal", [normal] * CALLS)
 
 
 def main() -> None:

@@ -95,9 +95,9 @@ def _ratio(result: Result, peer: str) -> str:
     return text if target is None else f"{text} ({'' if ratio >= target else 'MISSED '}{target:g})"
 
 
-def print_table(results: Iterable[Result], peers: list[str]) -> list[Result]:
+def print_table(results: Iterable[Result], peers: list[str], timed: str = "keyrng") -> list[Result]:
     """Print each result as it arrives, as Markdown. A ratio above 1 means keyrng is faster."""
-    print(f"| {'work':<44} | {'keyrng':>9} |" + "".join(f" {peer:<18} |" for peer in peers))
+    print(f"| {'work':<44} | {timed:>9} |" + "".join(f" {peer:<18} |" for peer in peers))
     print(f"|{'-' * 46}|{'-' * 10}:|" + f"{'-' * 20}|" * len(peers))
     printed = []
     for result in results:

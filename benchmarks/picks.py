@@ -89,6 +89,13 @@ def jobs() -> Iterator[tuple[str, Any, Any, tuple, float | None]]:
         yield f"vmap over {rows} rows of {length}", ours, theirs, arguments, target
     ours, theirs = (partial(by_weight, random, shape=(MANY,)) for random in (keyrng, jax.random))
     yield "weighted choice, 2^20 from 2^20", ours, theirs, (KEY, jnp.exp(logits_of(MANY) / 2)), 6
+    ours, theirs = (partial(by_weight, r, shape=(32,), replace=False) for r in (keyrng, jax.random))
+    yield "distinct choice, 32 of 65536", ours, theirs, (KEY, jnp.exp(logits_of(2**16) / 2)), 3
+    ours, theirs = (
+        jax.vmap(partial(by_weight, r, shape=(3,), replace=False)) for r in (keyrng, jax.random)
+    )
+    arguments = keyrng.split(KEY, 256), jnp.exp(logits_of(256, 256) / 2)
+    yield "distinct choice, 3 of 256 under vmap", ours, theirs, arguments, 3
     yield "resample 2^20", keyrng.resample, searched_ancestors, (KEY, logits_of(MANY) / 2), 15
 
 

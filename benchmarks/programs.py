@@ -27,8 +27,8 @@ MOST_ERRORS = 5.5
 
 
 def by_version(newest: float, oldest: float) -> dict[str, float]:
-    """A target that is higher before JAX 0.11, whose own loops are slower."""
-    return {SAMPLERS: newest if jax.__version_info__ >= (0, 11) else oldest}
+    """A target that is higher before JAX 0.12, whose own loops are slower."""
+    return {SAMPLERS: newest if jax.__version_info__ >= (0, 12) else oldest}
 
 
 PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {

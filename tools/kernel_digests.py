@@ -46,6 +46,7 @@ def write_inputs(folder: Path) -> None:
 def build(compiler: str, folder: Path) -> Path:
     program = folder / compiler.split()[0]
     sources = [TOOLS / "kernel_digests.cc", CSRC / "cpu/tile.cc", CSRC / "cpu/kernel_lists.cc"]
+    sources += [CSRC / "cpu/host/huge_pages.cc", *CSRC.glob("cpu/picks/*.cc")]
     flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-fno-math-errno", "-Wno-psabi"]
     includes = [f"-I{CSRC}", f"-I{folder}", "-isystem", jax.ffi.include_dir()]
     command = [*compiler.split(), *flags, *includes, *sources, *KERNEL_FILES, "-o", program]
@@ -67,7 +68,8 @@ def main() -> None:
         compilers = {AVX2, *(CHECKS[check][0] for check in checks)}
         programs = {compiler: pool.submit(build, compiler, folder) for compiler in compilers}
         expected = digests(programs[AVX2].result(), folder)
-        if set(expected) != {f"{law}-{dtype}" for law, dtype in declared_kernels("cpu")}:
+        declared = {f"{law}-{dtype}" for law, dtype in declared_kernels("cpu")}
+        if set(expected) != declared | {"rows-float32", "rows-float64"}:
             sys.exit("the program's kernels are not those that the laws declare")
         for check in checks:
             compiler, runner = CHECKS[check]

@@ -1,8 +1,8 @@
 """Emulations compute in the IEEE default mode, whatever mode the caller or the importer was in."""
 
 import platform
+import sys
 
-import jax
 import numpy as np
 import pytest
 
@@ -35,15 +35,17 @@ assert environment[7] & 0xE040 == int(sys.argv[1], 16)
     assert run_python("-c", script, "A040").stdout == run_python("-c", script, "0").stdout
 
 
-def test_a_thread_that_flushes_subnormals_keeps_them_inside_and_only_there():
-    """XLA's threads flush on every system, so this tests the code of whichever one it runs on."""
-
-    def halves(smallest):
-        smallest = np.asarray(smallest)
-        before = smallest / 2
+def test_the_rounding_mode_is_the_default_inside_and_the_callers_after():
+    """It tests the code for whichever system it runs on."""
+    is_arm = platform.machine() in ("aarch64", "arm64")
+    toward_zero = 0x300 if sys.platform == "win32" else 0xC00000 if is_arm else 0xC00
+    one, most_of_a_step = np.float32([1]), np.float32([0.75 * 2.0**-23])
+    library = _float_mode.c_library()
+    assert library.fesetround(toward_zero) == 0
+    try:
         with _float_mode.ieee_arithmetic():
-            inside = smallest / 2
-        return np.stack([before, inside, smallest / 2]).view(np.uint32)
-
-    call = jax.jit(lambda x: jax.pure_callback(halves, jax.ShapeDtypeStruct((3,), np.uint32), x))
-    assert call(np.finfo(np.float32).tiny).tolist() == [0, 2**22, 0]
+            inside = one + most_of_a_step
+        after = one + most_of_a_step
+    finally:
+        library.fesetround(0)
+    assert inside > 1 and after == 1

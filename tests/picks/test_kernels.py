@@ -88,7 +88,11 @@ def test_picks_by_weights(length, draws, dtype):
     weights[6] *= float(limits.max)
     weights[7:10, 1] = [-1e-7 * weights[7].max(), -0.3, -0.0]
     keys = keyrng.split(KEY, len(weights))
-    pick = jax.vmap(lambda key, p: keyrng.choice(key, length, (draws,), p=p))
+    pick = jax.vmap(
+        lambda key, p: jnp.concatenate(
+            [keyrng.choice(key, length, (draws,), r, p) for r in (True, False)]
+        )
+    )
     assert_kernel_agrees(lambda p: pick(keys, p), weights.astype(limits.dtype))
 
 

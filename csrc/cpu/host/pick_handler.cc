@@ -89,6 +89,8 @@ bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBu
     for (size_t i = 0; is_scaled && i < 2; ++i) {
       if (!read(count + i, real, job.scaling[i], job.is_scaling_shared[i])) return false;
     }
+    // The logarithms of weights are read like scores, so one number cannot serve all rows.
+    if (operation == RowOperation::kGumbelTopK && job.is_shared[1] && job.rows > 1) return false;
     job.operation = operation;
     job.first_operand_length = count ? types.begin()->length : 0;
     return true;
@@ -107,7 +109,9 @@ bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBu
     return accepts(RowOperation::kPickFromTree, {two_words_each, tree}, indices, true);
   }
   if (name == "gumbel_top_k") {
-    return accepts(RowOperation::kGumbelTopK, {{real.dtype, draws * job.length}}, indices, true);
+    const RowType noise{real.dtype, draws * job.length}, logarithms{real.dtype, job.length};
+    return job.are_weights ? accepts(RowOperation::kGumbelTopK, {noise, logarithms}, indices)
+                           : accepts(RowOperation::kGumbelTopK, {noise}, indices, true);
   }
   return name == "resample" && (accepts(RowOperation::kResample, {{ffi::U32, draws}}, indices) ||
                                 accepts(RowOperation::kResample, {{ffi::U32, count}}, indices));

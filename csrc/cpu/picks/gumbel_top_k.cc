@@ -132,15 +132,30 @@ class Ranker {
 };
 
 template <class S, class T = RealFor<S>>
-void rank_rows(const RowJob& job, const S* scores) {
+bool are_valid_weights(const RowJob& job, const S* weights) {
+  using V = Vector<T>;
+  const ByWeights<S> weigh(
+      [&](auto combine) { return extreme_of_row<decltype(combine)>(job, weights); }, V{}, V{});
+  // Only a negative weight is judged by the total.
+  double total = 0;
+  for (int64_t i = 0; weigh.deficit[0] > 0 && i < job.length; ++i) {
+    total += weigh(load_scores(weights + i, 1))[0];
+  }
+  return weigh.is_valid(splat<V>(T(total)), false)[0];
+}
+
+template <class S, class IsValid, class T = RealFor<S>>
+void rank_rows(const RowJob& job, const S* all_logits, IsValid is_valid) {
   const int64_t per_row = job.output_length / job.width, draws = job.rows * per_row;
   share(job, draws, draws * (job.length + 64 * job.width), [&](int64_t first, int64_t end) {
     const Ranker<S> ranker(job);
     if (!ranker.has_memory()) return;
     for (int64_t row = first / per_row, draw = first; draw < end; ++row) {
-      const S* logits = scores + row * job.length;
+      const S* logits = all_logits + row * job.length;
+      // A scale of 0 marks a row as invalid.
       const ByLogits<S> weighing([&](auto) { return extreme_of_row<LargerLogit>(job, logits); },
-                                 scaling_of<T>(job, 0, row), scaling_of<T>(job, 1, row));
+                                 is_valid(row) ? scaling_of<T>(job, 0, row) : Vector<T>{},
+                                 scaling_of<T>(job, 1, row));
       for (; draw < lesser(end, (row + 1) * per_row); ++draw) {
         const T* noise = operand_of<T>(job, 0, draw, job.length);
         ranker.rank(logits, weighing, noise, static_cast<int32_t*>(job.output) + draw * job.width);
@@ -149,11 +164,18 @@ void rank_rows(const RowJob& job, const S* scores) {
   });
 }
 
+template <class S, class T = RealFor<S>>
+void rank(const RowJob& job, const S* scores) {
+  if (!job.are_weights) return rank_rows(job, scores, [](int64_t) { return true; });
+  rank_rows(job, static_cast<const T*>(job.operands[1]),
+            [&](int64_t row) { return are_valid_weights(job, scores + row * job.length); });
+}
+
 }  // namespace
 }  // namespace picks
 
 void pick_distinct(const RowJob& job) {
-  picks::with_scores(job, [&](auto* scores) { picks::rank_rows(job, scores); });
+  picks::with_scores(job, [&](auto* scores) { picks::rank(job, scores); });
 }
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -20,7 +20,8 @@ enum class RowOperation {
   kSumTree,
   // kPick, with the output of kSumTree after its words.
   kPickFromTree,
-  // Operands: a real of Gumbel noise per score and draw, and a scaling. Output: `width` int32.
+  // Operands: a real of Gumbel noise per score and draw; then a scaling or, for weights, their
+  // logarithms as reals. Output: `width` int32 per draw.
   kGumbelTopK,
   // Operands: a real scale, an int32 count, a real share to drop, and a real gap. Output: a real.
   kCutoff,

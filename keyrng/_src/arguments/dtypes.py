@@ -78,7 +78,7 @@ def as_float_dtype(dtype: DTypeLike | None) -> np.dtype:
 
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype to compute in: narrower floats are too coarse, so they are only rounded to."""
-    return _FLOAT64 if dtype == _FLOAT64 else _FLOAT32
+    return _FLOAT64 if dtype is not _FLOAT32 and dtype == _FLOAT64 else _FLOAT32
 
 
 def narrowed(values: jax.Array, dtype: np.dtype) -> jax.Array:

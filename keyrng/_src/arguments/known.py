@@ -4,6 +4,8 @@ import contextlib
 import contextvars
 import functools
 import math
+import operator
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +18,10 @@ Numbers = jax.Array | np.ndarray
 
 _FEW = 32
 """Up to this many numbers, Python reduces a list faster than NumPy can start."""
+
+_MOST_REMEMBERED = 64
+_last_read: dict[int, tuple[weakref.ref, Any]] = {}
+"""The extremes of JAX arrays, which cannot change. Reading one adds a tenth to an eager draw."""
 
 _PLAIN = {float, int, bool, str, *(type(np.dtype(code)) for code in ("f4", "f8", "i4", "i8"))}
 
@@ -39,6 +45,8 @@ def checks_values() -> bool:
 
 def is_on_host(value: object) -> bool:
     """False for a JAX array that is traced, on an accelerator, or shared with other processes."""
+    if type(value) is ConcreteArray:
+        return _is_cpu(value.sharding)
     if not isinstance(value, jax.Array):
         return True
     return not is_traced(value) and _is_cpu(value.sharding)
@@ -63,38 +71,30 @@ def extremes(value: Numbers) -> tuple[Any, Any] | None:
 
     Both are NaN if any element is. Every check of a range goes through here.
     """
-    numbers = _few_floats(value)
-    if numbers is None:
-        known = known_value(value)
-        if known is None or not known.size:
-            return None
-        if known.size > _FEW:
-            if known.dtype.itemsize == 2:
-                # NumPy reduces half precision one element at a time, and converts it much faster.
-                known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
-            return known.min().item(), known.max().item()
-        numbers = known.ravel().tolist()
+    if type(value) is not ConcreteArray or not _checks_values.get():
+        return _read_extremes(value)
+    seen = _last_read.get(id(value))
+    if seen is None or seen[0]() is not value:
+        if len(_last_read) >= _MOST_REMEMBERED:
+            _last_read.clear()
+        seen = _last_read[id(value)] = weakref.ref(value), _read_extremes(value)
+    return seen[1]
+
+
+def _read_extremes(value: Numbers) -> tuple[Any, Any] | None:
+    known = known_value(value)
+    if known is None or not known.size:
+        return None
+    if known.size > _FEW:
+        if known.dtype.itemsize == 2:
+            # NumPy reduces half precision one element at a time, and converts it much faster.
+            known = known.astype(np.int32 if known.dtype.kind in "iu" else np.float32)
+        return known.min().item(), known.max().item()
+    numbers = sorted(known.ravel().tolist())
     # A NaN shows in the sum, and so do infinities of both signs.
     if math.isnan(sum(numbers)) and any(map(math.isnan, numbers)):
         return math.nan, math.nan
-    return min(numbers), max(numbers)
-
-
-def _few_floats(value: Any) -> list[float] | None:
-    """The known elements of a small float32 JAX array, or None for any other value.
-
-    This is the usual parameter of an eager draw, and going through NumPy would double its time.
-    """
-    if type(value) is not ConcreteArray or not _checks_values.get():
-        return None
-    try:
-        view = memoryview(value)
-    except BufferError:
-        # The array is sharded, on an accelerator, or of a dtype that Python has no format for.
-        return None
-    if view.format == "=f" and 0 < view.nbytes <= 4 * _FEW and view.c_contiguous:
-        return view.cast("B").cast("f").tolist()  # type: ignore[return-value]
-    return None
+    return numbers[0], numbers[-1]
 
 
 def lies_between(low: float, high: float, values: Numbers) -> bool:
@@ -103,10 +103,17 @@ def lies_between(low: float, high: float, values: Numbers) -> bool:
     return ends is None or (low < ends[0] and ends[1] < high)
 
 
-def is_known_below(low: Numbers, high: Numbers) -> bool:
-    """Whether both are known, and all of one lies below all of the other, as in most calls."""
+def is_known_below(low: Numbers, high: Numbers, below: Callable[..., Any] = operator.lt) -> bool:
+    """Whether both are known, and in this order throughout. A quick check of most calls."""
     lows, highs = extremes(low), extremes(high)
-    return lows is not None and highs is not None and lows[1] < highs[0]
+    if lows is None or highs is None:
+        return False
+    if below(lows[1], highs[0]):
+        return True
+    return (
+        low.shape == high.shape
+        and np.count_nonzero(below(np.asarray(low), np.asarray(high))) == low.size
+    )
 
 
 def has_known_nan(values: Numbers) -> bool:
@@ -152,9 +159,9 @@ def cached_for_numbers(check: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(check)
     def call(*arguments: Any) -> Any:
-        types = set(map(type, arguments))
-        if not types <= _PLAIN and (ConcreteArray in types or any(map(_may_hold_array, arguments))):
-            return check(*arguments)
+        for argument in arguments:
+            if type(argument) is ConcreteArray or _may_hold_array(argument):
+                return check(*arguments)
         return cached(_checks_values.get(), jax.enable_x64.value, *arguments)
 
     return call

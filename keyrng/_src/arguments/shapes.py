@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence, ValuesView
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -84,6 +85,14 @@ def result_shape(shape: ShapeLike | None, **parameters: Numbers | jax.ShapeDtype
                 return _broadcast_shape(wanted, parameters)
             common = found
     return common or ()
+
+
+def common_shape(draws: Shape, **parameters: Numbers) -> Shape:
+    """The broadcast of the draws' shape with those of the parameters, which may be larger."""
+    for value in parameters.values():
+        if value.shape and value.shape != draws:
+            return result_shape(None, draws=SimpleNamespace(shape=draws), **parameters)
+    return draws
 
 
 def _broadcast_shape(wanted: Shape | None, parameters: dict[str, Any]) -> Shape:

@@ -18,7 +18,7 @@ import numpy as np
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds.rounding import without_regrouping
 from keyrng._src.laws.counts import Count, attempt_excursion, binomial_count, deviance
-from keyrng._src.laws.law import Kernels, Law
+from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.laws.uniform import signed_float
 from keyrng._src.numerics.float_pairs import Pair, divide, to_pair
@@ -102,5 +102,9 @@ def _urns(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
 
 
 HYPERGEOMETRIC = Law(
-    "hypergeometric", _hypergeometric, Kernels(("int32",), _urns, borderline=5e-5), tiny=0
+    "hypergeometric",
+    _hypergeometric,
+    Kernels(("int32",), _urns, borderline=5e-5),
+    tiny=0,
+    tiny_in_loop=FEW_ATTEMPTS,
 )

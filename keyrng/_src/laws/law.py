@@ -11,6 +11,9 @@ ALL_FLOATS = ("float16", "bfloat16", *WIDE_FLOATS)
 ALL_UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 ALL_INTEGERS = ("int8", "int16", "int32", "int64", *ALL_UNSIGNED)
 
+FEW_ATTEMPTS = 8
+"""The `tiny_in_loop` of a law whose jnp form repeats for all elements until the last is done."""
+
 
 @dataclass(frozen=True)
 class Kernels:

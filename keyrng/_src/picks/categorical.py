@@ -124,12 +124,16 @@ def draw_by_weight(
 
 
 def draw_distinct(
-    source: Source, shape: Shape, logits: jax.Array, *scaling: jax.Array
+    source: Source,
+    shape: Shape,
+    scores: jax.Array,
+    *operands: jax.Array,
+    operation: RowOperation = GUMBEL_TOP_K,
 ) -> jax.Array:
-    """`draw_by_weight`, with distinct draws along the axes that the logits lack."""
-    leading = len(shape) - (logits.ndim - 1)
-    noise = draw_gumbel(source, (*shape[leading:], logits.shape[-1]), logits.dtype)
-    picks = on_rows(GUMBEL_TOP_K, logits, noise, *scaling, width=math.prod(shape[:leading]))
+    """`draw_by_weight`, with distinct draws along the axes that the scores lack."""
+    leading = len(shape) - (scores.ndim - 1)
+    noise = draw_gumbel(source, (*shape[leading:], scores.shape[-1]), scores.dtype)
+    picks = on_rows(operation, scores, noise, *operands, width=math.prod(shape[:leading]))
     return jnp.moveaxis(picks, -1, 0).reshape(shape)
 
 

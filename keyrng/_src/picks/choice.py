@@ -20,6 +20,7 @@ from keyrng._src.arguments import (
 )
 from keyrng._src.keys.source import Source
 from keyrng._src.picks.categorical import draw_by_weight, draw_distinct
+from keyrng._src.picks.gumbel_top_k import GUMBEL_TOP_K_BY_WEIGHTS
 from keyrng._src.picks.primitive import on_rows
 from keyrng._src.picks.scores import (
     as_scores,
@@ -135,11 +136,15 @@ def _weighted_choice(
         indices = jnp.zeros(shape, dtype)
     elif replace:
         indices = draw_by_weight(source, shape, scores, operation=PICK_BY_WEIGHTS).astype(dtype)
-    else:
-        if not are_logits:
-            real = working_dtype(scores.dtype)
-            scores = on_rows(AS_LOGITS, scores, width=scores.shape[-1], dtype=real)
+    elif are_logits:
         indices = draw_distinct(source, shape, scores).astype(dtype)
+    else:
+        logits = on_rows(
+            AS_LOGITS, scores, width=scores.shape[-1], dtype=working_dtype(scores.dtype)
+        )
+        indices = draw_distinct(
+            source, shape, scores, logits, operation=GUMBEL_TOP_K_BY_WEIGHTS
+        ).astype(dtype)
     if entries is None:
         return indices
     return jnp.take(entries, jnp.where(indices < 0, scores.shape[0], indices), axis)

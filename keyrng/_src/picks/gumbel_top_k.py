@@ -12,7 +12,7 @@ from jax import lax
 
 from keyrng._src.jax_support.workarounds.fusion import in_own_branch, top_k
 from keyrng._src.picks.operation import RowOperation
-from keyrng._src.picks.weighing import relative_to, scaled_gaps, widened
+from keyrng._src.picks.weighing import by_weights, relative_to, scaled_gaps, widened
 
 FAR = -1024
 """Further below the largest logit than this, rounding would swallow too much of the noise."""
@@ -59,5 +59,14 @@ def _exact_order(keys: jax.Array, logits: jax.Array, noise: jax.Array) -> jax.Ar
     return lax.sort((*columns, positions), num_keys=len(columns))[-1]
 
 
+def _by_weights(weights: jax.Array, noise: jax.Array, logits: jax.Array, *, width: int) -> Any:
+    weigh, is_valid = by_weights(weights)
+    picks = _by_logits(logits, noise, width=width)
+    return jnp.where(is_valid(weigh(weights).sum(-1, keepdims=True)), picks, -1)
+
+
 GUMBEL_TOP_K = RowOperation("gumbel_top_k", _by_logits)
 """It takes Gumbel noise for every logit, and gives -1 once a row has nothing left to draw."""
+
+GUMBEL_TOP_K_BY_WEIGHTS = RowOperation("gumbel_top_k", _by_weights, are_weights=True)
+"""After the noise it takes the weights' logarithms, which XLA can move out of a loop."""

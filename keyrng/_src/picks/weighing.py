@@ -115,14 +115,12 @@ def by_weights(weights: jax.Array, *, is_lenient: bool = False) -> Weighing:
 
 
 def as_logits(weights: jax.Array, *, width: int) -> jax.Array:
-    """The logarithms of weights, even of subnormal ones. An invalid row gives NaN."""
-    weigh, is_valid = by_weights(weights)
+    """The logarithms of weights, even of subnormal ones. Any that is not positive gives -inf."""
     x = widened(weights)
     is_subnormal = x < jnp.finfo(x.dtype).tiny
     logits = jnp.log(jnp.where(is_subnormal, _magnified(x), x))
     logits = jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
-    logits = jnp.where(_as_integers(x) > 0, logits, -np.inf)
-    return jnp.where(is_valid(weigh(weights).sum(-1, keepdims=True)), logits, np.nan)
+    return jnp.where(_as_integers(x) > 0, logits, -np.inf)
 
 
 AS_LOGITS = RowOperation("as_logits", as_logits, has_kernel=False, is_random=False)

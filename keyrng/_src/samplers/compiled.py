@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from keyrng._src.arguments import Shape, as_counter, checks_values, known_value, static_size
-from keyrng._src.backends.usage import call_at_site, needs_site
+from keyrng._src.backends.usage import call_at_site, logs, needs_site
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.pallas import in_pallas
@@ -50,13 +51,16 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     run.__name__ = body.__name__.lstrip("_")
     jitted = jax.jit(run, static_argnums=range(3, 5 + len(names)))
 
+    pick = operator.itemgetter(*names)
+    options_from = pick if len(names) > 1 else lambda static: (pick(static),)
+
     def call(
         key: jax.Array, *arrays: Any, start: Any = None, out_sharding: Any = None, **static: Any
     ) -> Any:
-        if needs_site():
+        if logs and needs_site():
             named = {"start": start, "out_sharding": out_sharding, **static}
             return call_at_site(run.__name__, call, key, *arrays, **named)
-        options: Any = map(static.__getitem__, names)
+        options = options_from(static)
         is_wide = static.get("dtype") in _WIDE and not jax.enable_x64.value
         if start is None and out_sharding is None and not is_wide and is_eager_on(key):
             # The cases below take as long to rule out as a small draw takes.

@@ -42,8 +42,8 @@ def _guard_module(name: str) -> None:
     except (AttributeError, ImportError) as error:
         raise ImportError(_mismatch(error)) from error
     for attribute, function in inspect.getmembers(module, inspect.isfunction):
-        # Every eager draw calls `is_traced` several times, so it is spared the wrapper's cost.
-        if function.__module__ == name and attribute != "is_traced":
+        # Every eager draw calls these, so they are spared the wrapper's cost.
+        if function.__module__ == name and attribute not in ("is_traced", "is_eager_on"):
             setattr(module, attribute, _guarded(function))
 
 

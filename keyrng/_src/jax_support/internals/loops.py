@@ -150,4 +150,4 @@ def flat_body(scan: Scan, is_opened: Callable[[Any], bool]) -> Body:
 
 def fuses_small_loops() -> bool:
     """Whether XLA compiles a moderate CPU loop into one function, unless it calls a kernel."""
-    return jax.__version_info__ >= (0, 11)
+    return jax.__version_info__ >= (0, 12)

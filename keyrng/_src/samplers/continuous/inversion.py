@@ -5,6 +5,7 @@ floats are computed in float32 and rounded to nearest.
 """
 
 import functools
+import operator
 from typing import Any
 
 import jax
@@ -31,7 +32,8 @@ from keyrng._src.arguments import (
     result_shape,
     working_dtype,
 )
-from keyrng._src.arguments.domains import ZERO_TO_INFINITY, of_shape
+from keyrng._src.arguments.domains import ZERO_TO_INFINITY
+from keyrng._src.arguments.shapes import common_shape
 from keyrng._src.jax_support.workarounds.sharding import sharded_like
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.exponential import EXPONENTIAL, GUMBEL
@@ -356,8 +358,7 @@ def weibull_min(
     dtype = as_float_dtype(dtype)
     scale = ZERO_TO_INFINITY.checked(scale, "scale", dtype)
     concentration = ZERO_TO_INFINITY.checked(concentration, "concentration", dtype)
-    draws = of_shape(as_shape(shape))
-    shape = result_shape(None, draws=draws, scale=scale, concentration=concentration)
+    shape = common_shape(as_shape(shape), scale=scale, concentration=concentration)
     start = start_at(offset, shape)
     return inverted(key, scale, concentration, law=WEIBULL, shape=shape, dtype=dtype, start=start)
 
@@ -409,7 +410,11 @@ def _checked_corners(
     high = as_floats(right, "right", work)
     corners = {"left": low, "mode": peak, "right": high}
     is_finite = lies_between(-np.inf, np.inf, low) and lies_between(-np.inf, np.inf, high)
-    if is_finite and is_known_below(low, peak) and is_known_below(peak, high):
+    if (
+        is_finite
+        and is_known_below(low, peak, operator.le)
+        and is_known_below(peak, high, operator.le)
+    ):
         return corners
     result_shape(None, **corners)
     require(is_triangle, "left, mode and right must be finite and in that order", **corners)

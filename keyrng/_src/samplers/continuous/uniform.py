@@ -21,11 +21,9 @@ from keyrng._src.arguments import (
     as_shape,
     cached_for_numbers,
     extremes,
-    has_known_nan,
-    is_on_host,
+    is_known_below,
     require,
     result_shape,
-    static_size,
     working_dtype,
 )
 from keyrng._src.jax_support.internals.pallas import in_pallas
@@ -81,14 +79,10 @@ def uniform(
     high = _as_bound(maxval, "maxval", dtype)
     shape = _shape_with_bounds(as_shape(shape), _ZERO if low is None else low, high)
     start = start_at(offset, shape)
-    values = _uniform(
+    _check_bounds(_ZERO if low is None else low, high, dtype)
+    return _uniform(
         key, low, high, shape=shape, dtype=dtype, start=start, out_sharding=out_sharding
     )
-    # Bad bounds give NaN. A few values are quicker to look through than the bounds are to check.
-    is_readable = 0 < (static_size(shape) or 0) <= 32 and is_on_host(values)
-    if not is_readable or has_known_nan(values):
-        _check_bounds(_ZERO if low is None else low, high, dtype)
-    return values
 
 
 @cached_for_numbers
@@ -112,8 +106,21 @@ def _as_bound(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
     return as_real(value, name) if isinstance(value, jax.Array) else as_floats(value, name, dtype)
 
 
+@functools.cache
+def _largest(dtype: np.dtype) -> float:
+    return float(jnp.finfo(dtype).max)
+
+
 def _check_bounds(low: Numbers, high: Numbers, dtype: np.dtype) -> None:
-    low_ends, high_ends, largest = extremes(low), extremes(high), float(jnp.finfo(dtype).max)
+    low_ends, high_ends, largest = extremes(low), extremes(high), _largest(dtype)
+    if (
+        low_ends
+        and high_ends
+        and -largest <= low_ends[0]
+        and low_ends[1] <= high_ends[0]
+        and high_ends[1] <= largest
+    ):
+        return
     for name, ends in (("minval", low_ends), ("maxval", high_ends)):
         for end in ends or ():
             if not (abs(end) <= largest or np.isfinite(as_floats(end, name, dtype))):
@@ -123,7 +130,7 @@ def _check_bounds(low: Numbers, high: Numbers, dtype: np.dtype) -> None:
         work = working_dtype(dtype)
         return _in_order(*(b.astype(dtype, copy=False).astype(work, copy=False) for b in bounds))
 
-    if low_ends and high_ends and low_ends[1] > high_ends[0]:
+    if low_ends and high_ends and low_ends[1] > high_ends[0] and not is_known_below(low, high):
         require(in_order, "minval must not exceed maxval", minval=low, maxval=high)
 
 

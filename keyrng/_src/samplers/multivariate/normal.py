@@ -32,6 +32,7 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.arguments.domains import ANY_NUMBER, FINITE, of_shape
+from keyrng._src.jax_support.workarounds.products import full_precision_einsum
 from keyrng._src.jax_support.workarounds.sharding import sharded_like
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
@@ -149,6 +150,5 @@ def _multivariate_normal(
     root = covariance_root(cov, method)
     if root.ndim > 2:
         normal = sharded_like(normal, lax.broadcast_to_rank(root[..., 0], normal.ndim))
-    # A GPU's default for float32 products keeps only ten bits.
-    centred = jnp.einsum("...j,...ij->...i", normal, root, precision="highest")
+    centred = full_precision_einsum("...ij,...j->...i", root, normal)
     return narrowed(lax.broadcast_to_rank(mean, normal.ndim) + centred, dtype)

@@ -23,6 +23,7 @@ from keyrng._src.arguments import (
     result_shape,
     working_dtype,
 )
+from keyrng._src.jax_support.workarounds.products import full_precision_einsum
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
 from keyrng._src.numerics.covariance import covariance_root
@@ -113,9 +114,8 @@ def _wishart(
     normal = source.part(0).draw(NORMAL, shape, df.dtype)
     triangle = jnp.where(is_used & (row >= column), jnp.where(row == column, chi, normal), 0)
 
-    # A GPU's default for float32 products keeps only ten bits.
     root = lax.broadcast_to_rank(covariance_root(scale, method), len(shape))
-    factor = jnp.matmul(root, triangle, precision="highest")
-    product = jnp.matmul(factor, factor.mT, precision="highest")
+    factor = full_precision_einsum("...ij,...jk->...ik", root, triangle)
+    product = full_precision_einsum("...ij,...kj->...ik", factor, factor)
     symmetric = jnp.where(row >= column, product, product.mT)
     return narrowed(jnp.where(_is_valid(df, n), symmetric, np.nan), dtype)
