@@ -5,12 +5,14 @@ import itertools
 import re
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from timeit import timeit
 from typing import Any
 
 import chains
 import harness
 import jax
+import library_programs as libraries
 import numpy as np
 import whole_programs
 from harness import Case, Result
@@ -52,6 +54,20 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {
     "One chain: Gillespie": (chains.gillespie_chain, by_version(2, 6)),
     "One chain: weighted minibatches": (chains.weighted_minibatches, {SAMPLERS: 1}),
     "One chain: multivariate normals": (chains.correlated_noise, {SAMPLERS: 1}),
+    "Library: NumPyro predictive of counts": (libraries.numpyro_predictive, {SAMPLERS: 5}),
+    "Library: TFP joint model of counts": (libraries.tfp_joint_counts, {SAMPLERS: 5}),
+    "Library: BlackJAX tempered SMC": (libraries.tempered_smc, {SAMPLERS: 1}),
+    "Library: Dynamax HMM": (libraries.dynamax_hmm, {SAMPLERS: 1}),
+    "Library: evosax CMA-ES": (libraries.cma_es, {SAMPLERS: 1}),
+    "Library: evosax differential evolution": (libraries.differential_evolution, {SAMPLERS: 1}),
+    "Library: gymnax rollout": (libraries.gymnax_rollout, {SAMPLERS: 1}),
+    "Diffrax: 1000 scalar paths": (partial(libraries.sde, 1000, ()), {SAMPLERS: 20}),
+    "Diffrax: 256 paths of 16 dimensions": (partial(libraries.sde, 256, (16,)), {SAMPLERS: 8}),
+    "Diffrax: one path of 4 dimensions": (partial(libraries.sde, 1, (4,)), {SAMPLERS: 2.5}),
+    "Diffrax: 1000 scalar paths, ShARK": (
+        partial(libraries.sde, 1000, (), "ShARK"),
+        {SAMPLERS: 10},
+    ),
 }
 
 

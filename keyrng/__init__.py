@@ -7,6 +7,7 @@ from jax.random import random_gamma_p
 from keyrng._src.acceleration import accelerate
 from keyrng._src.acceleration import load_ipython_extension as load_ipython_extension
 from keyrng._src.acceleration import unload_ipython_extension as unload_ipython_extension
+from keyrng._src.acceleration.report import report
 from keyrng._src.backends.setting import backend
 from keyrng._src.keys.blocks import philox4x32, threefry2x32
 from keyrng._src.keys.derivation import fold_in, split
@@ -70,6 +71,7 @@ from keyrng._src.samplers.multivariate.orthogonal import orthogonal
 from keyrng._src.samplers.multivariate.vonmises_fisher import vonmises_fisher
 from keyrng._src.samplers.multivariate.wishart import wishart
 from keyrng._src.samplers.orders.permutation import permutation, permuted_index
+from keyrng._src.samplers.paths.brownian import brownian
 from keyrng._src.version import __version__ as __version__
 
 __all__ = [
@@ -82,6 +84,7 @@ __all__ = [
     "beta",
     "binomial",
     "bits",
+    "brownian",
     "categorical",
     "cauchy",
     "chisquare",
@@ -127,6 +130,7 @@ __all__ = [
     "randint",
     "random_gamma_p",
     "rayleigh",
+    "report",
     "resample",
     "sobol",
     "split",

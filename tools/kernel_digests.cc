@@ -89,6 +89,7 @@ class OneThread final : public Threads {
     run(context, 0, tasks);
   }
   void report_out_of_memory() override { std::abort(); }
+  bool is_out_of_memory() const override { return false; }
 };
 
 // Rows of positive scores, which serve as logits and as weights, through every operation.
@@ -138,6 +139,7 @@ void print_row_digests(const char* name, ScoreType type) {
       run(pick_distinct, RowOperation::kGumbelTopK, are_weights, {noise.data(), scores.data()},
           length, draws, draws);
     }
+    run(pick_from_rows, RowOperation::kSortedPick, true, {words.data()}, 2 * draws, draws, draws);
     run(find_cutoffs, RowOperation::kCutoff, false, {&scale, &top_k, &dropped, &gap}, 1, 1, 1);
     for (const int64_t words_per_row : {int64_t{1}, draws}) {
       run(resample_rows, RowOperation::kResample, false, {words.data()}, words_per_row, draws,

@@ -14,6 +14,7 @@ SECTIONS = {
     "Discrete samplers": ("discrete",),
     "Multivariate samplers": ("multivariate",),
     "Orders and picks": ("orders", "picks"),
+    "Brownian paths": ("paths",),
     "Quasi-random points": ("quasirandom",),
     "Acceleration and backends": ("acceleration", "backends"),
     "Block functions": ("blocks",),

@@ -103,6 +103,65 @@ struct TileRead<LowIndex> {
   TileArray<uint32_t> indices;
 };
 
+// The keys and indices of a vector of elements. W has one word for each, so beside 64-bit lanes it
+// fills half a register.
+template <class Gen, class W>
+struct LaneStream {
+  Words<U32, Gen::kKeyWords> key;
+  U32 index;
+
+  KEYRNG_INLINE LaneStream child(uint32_t tag, W number) const {
+    return {Gen::block(key, Halves<U32>{splat<U32>(tag), filled(number)}), index};
+  }
+
+  KEYRNG_INLINE Halves<W> words_at(W high) const {
+    const auto block = Gen::block(key, Halves<U32>{filled(high), index});
+    return {load<W>(&block.word[0]), load<W>(&block.word[1])};
+  }
+
+  static KEYRNG_INLINE U32 filled(W words) {
+    U32 lanes{};
+    memcpy(&lanes, &words, sizeof words);
+    return lanes;
+  }
+};
+
+template <>
+struct TileRead<AnyBlocks> {
+  TileRead(const Tile& tile, const void*) : generator(tile.generator()), index(tile, nullptr) {
+    for (int i = 0; i < tile.key_words(); ++i) key[i] = tile.key_word(i, storage[i]);
+  }
+
+  template <class W>
+  struct Lanes {
+    const TileRead& read;
+    int first;
+
+    template <class Use>
+    KEYRNG_INLINE auto with_generator(Use use) const {
+      return KEYRNG_TARGET::with_generator(read.generator, [&](auto generator) {
+        using Stream = LaneStream<decltype(generator), W>;
+        Stream stream;
+        for (int i = 0; i < generator.kKeyWords; ++i) {
+          stream.key.word[i] = Stream::filled(read.key[i].template at<W>(first));
+        }
+        stream.index = Stream::filled(load<W>(read.index.indices.at + first));
+        return use(stream);
+      });
+    }
+  };
+
+  template <class F>
+  KEYRNG_INLINE auto at(int first) const {
+    return Lanes<WordOf<F>>{*this, first};
+  }
+
+  int generator;
+  TileRead<LowIndex> index;
+  TileArray<uint32_t> storage[kMostKeyWords];
+  Parameters<uint32_t> key[kMostKeyWords];
+};
+
 // Calls `use` with a TileRead for each of the list.
 template <class Use>
 KEYRNG_INLINE void with_reads(const Tile&, const void*, Types<>, Use use) {

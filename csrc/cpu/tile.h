@@ -59,6 +59,7 @@ class Tile {
   void move_to(int64_t number);
 
   int size() const { return rows_ * length_; }
+  int generator() const { return job_.generator; }
   int key_words() const {
     return with_generator(job_.generator, [](auto generator) { return generator.kKeyWords; });
   }

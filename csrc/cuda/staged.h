@@ -52,6 +52,18 @@ struct ElementStream {
   }
 
   KEYRNG_INLINE uint32_t read(LowIndex) const { return uint32_t(index); }
+
+  KEYRNG_INLINE ElementStream read(AnyBlocks) const { return *this; }
+
+  template <class Use>
+  KEYRNG_INLINE auto with_generator(Use use) const {
+    return use(*this);
+  }
+
+  KEYRNG_INLINE Halves<uint32_t> words_at(uint32_t high) const {
+    const auto block = Gen::block(key, Halves<uint32_t>{high, uint32_t(index)});
+    return {block.word[0], block.word[1]};
+  }
 };
 
 // A thread takes one element at a time, and loops over its attempts. One kernel writes all of a

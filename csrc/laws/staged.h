@@ -48,6 +48,10 @@ using PartStream = ChildStream<kForm, kPartTag, kNumber>;
 template <int kNumber>
 struct KeyWord {};
 struct LowIndex {};
+// For a law that chooses its own counters. `with_generator(use)` returns `use(stream)`, which has:
+//   child(tag, WordOf<F> number), the stream of the child key at that counter;
+//   words_at(WordOf<F> high), the first two words of the block at (high, the element's low index).
+struct AnyBlocks {};
 
 template <class F>
 using WordOf = LanesOf<uint32_t, F>;

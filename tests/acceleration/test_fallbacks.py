@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._src.acceleration import replacements
+from keyrng._src.acceleration import serving
 from keyrng._src.acceleration.adapters import ADAPTERS
 from keyrng._src.acceleration.fallback import Reason
 from keyrng._src.acceleration.replacements import ORIGINALS
@@ -23,7 +23,9 @@ from tests.support import ROOT
 
 KEY = jax.random.key(7)
 NUMBERS = st.one_of(
-    st.sampled_from([0.5, 3, -1.0, True, np.float64(2), np.int8(2), 2**40, [1.0, 2.0], None, 1j]),
+    st.sampled_from(
+        [0.5, 0.0, 1.0, 3, -1.0, True, np.float64(2), np.int8(2), 2**40, [1.0, 2.0], None, 1j]
+    ),
     st.builds(
         np.ones,
         st.sampled_from([(), (0,), (1,), (3,), (2, 1), (3, 3)]),
@@ -51,11 +53,11 @@ def fallbacks(monkeypatch):
     """The reasons for which JAX is called."""
     reasons = []
 
-    def by_jax(original, named, reason):
+    def by_original(original, adapter, named, reason):
         reasons.append(reason)
         return original(**named)
 
-    monkeypatch.setattr(replacements, "_by_jax", by_jax)
+    monkeypatch.setattr(serving, "_by_original", by_original)
     return reasons
 
 
@@ -102,7 +104,7 @@ def test_generated_calls_get_jaxs_types_and_fall_back_as_documented(name, fallba
     changed = data.draw(st.lists(st.sampled_from(sorted(kinds)), max_size=3, unique=True))
     arguments = CALLS[name] | {each: data.draw(kinds[each]) for each in changed}
     # A new replacement has no traces that would hide a fallback.
-    replacement = replacements._replacement(ORIGINALS[name], ADAPTERS[name])
+    replacement = serving.replacement_for(ORIGINALS[name], ADAPTERS[name])
     fallbacks.clear()
     with jax.enable_x64(data.draw(st.booleans())):
         expected = outcome(ORIGINALS[name], KEY, arguments)
@@ -145,14 +147,14 @@ def test_a_bug_in_an_adapter_is_raised(monkeypatch, error):
 def test_a_result_of_the_wrong_type_is_raised():
     adapter = dataclasses.replace(ADAPTERS["normal"], draw=lambda result, **_: jnp.zeros(2))
     with pytest.raises(RuntimeError, match="bug in keyrng"):
-        replacements._replacement(ORIGINALS["normal"], adapter)(KEY, (3,))
+        serving.replacement_for(ORIGINALS["normal"], adapter)(KEY, (3,))
 
 
 def test_an_argument_of_a_later_jax_falls_back_unless_it_has_its_default(fallbacks):
     def laplace(key, shape=(), *, antithetic=False):
         return ORIGINALS["laplace"](key, shape)
 
-    replacement = replacements._replacement(laplace, ADAPTERS["laplace"])
+    replacement = serving.replacement_for(laplace, ADAPTERS["laplace"])
     assert replacement(KEY, antithetic=False) == keyrng.laplace(KEY) and not fallbacks
     assert replacement(KEY, antithetic=True) == laplace(KEY)
     assert fallbacks == [Reason.LATER_ARGUMENT]

@@ -84,6 +84,11 @@ def test_values_are_keyrngs(name, key):
     )
 
 
+def test_explicit_unit_bounds_are_served(key):
+    draw = functools.partial(jax.random.uniform, shape=(9,), dtype=jnp.bfloat16)
+    assert_same(draw(key, minval=0.0, maxval=1.0), keyrng.uniform(key, 9, jnp.bfloat16))
+
+
 def test_weak_types_are_jaxs(key):
     weak = jnp.full(5, 2.0)
     for name in "permutation", "choice":
@@ -121,7 +126,15 @@ def test_errors_are_jaxs(call, key):
 
 def test_every_form_of_the_arguments_gives_the_same_values(key):
     expected = keyrng.exponential(key, 4)
-    for shape in (4,), [4], np.array([4]), (jnp.array(4),), (np.int8(4),):
+    for shape in (
+        (4,),
+        [4],
+        np.array([4]),
+        (jnp.array(4),),
+        (np.int8(4),),
+        range(4, 5),
+        {4: 0}.keys(),
+    ):
         assert_same(jax.random.exponential(key, shape), expected)
     assert_same(jax.random.exponential(shape=(4,), key=jax.random.key_data(key)), expected)
     with jax.disable_jit():

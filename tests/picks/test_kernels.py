@@ -10,6 +10,8 @@ from jax.sharding import AxisType, NamedSharding
 
 import keyrng
 from keyrng._src.picks.kernel_call import TARGET
+from keyrng._src.picks.primitive import on_rows
+from keyrng._src.picks.sum_tree import SORTED_PICKS
 from keyrng._src.picks.verification import BORDERLINE, compare_pick_kernels
 from tests.support import assert_same, each_isa, host, use_backend
 
@@ -144,6 +146,13 @@ def test_picks_without_replacement(length, k, dtype):
         return keyrng.categorical(KEY, x, -1, (k, rows), False, temperature=temperature)
 
     assert_kernel_agrees(draw, logits, temperature)
+
+
+@pytest.mark.thorough
+def test_sorted_picks():
+    words = np.random.default_rng(0).integers(2**32, size=(3, 9, 2 * 70), dtype=np.uint32)
+    weights = np.exp(make_logits((9, 50), "float32"))
+    assert_kernel_agrees(lambda p: on_rows(SORTED_PICKS, p, words, width=70), weights)
 
 
 def test_the_weights_of_a_loop_are_summed_once():

@@ -31,14 +31,14 @@ class PoolThreads final : public Threads {
     while (done < tasks) std::this_thread::yield();
   }
 
-  void report_out_of_memory() override { is_out_of_memory = true; }
-
-  std::atomic<bool> is_out_of_memory{false};
+  void report_out_of_memory() override { is_out_of_memory_ = true; }
+  bool is_out_of_memory() const override { return is_out_of_memory_; }
 
  private:
   // Small jobs skip even the making of a future.
   static constexpr int64_t kLeastSharedWork = 1 << 16;
   ffi::ThreadPool& pool_;
+  std::atomic<bool> is_out_of_memory_{false};
 };
 
 std::optional<ScoreType> score_type(ffi::DataType dtype) {
@@ -105,6 +105,9 @@ bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBu
   const int64_t count = job.output_length, draws = count / job.width;
   const RowType two_words_each{ffi::U32, 2 * count}, indices{ffi::S32, count};
   if (name == "pick") return accepts(RowOperation::kPick, {two_words_each}, indices, true);
+  if (name == "sorted_pick") {
+    return job.is_lenient && accepts(RowOperation::kSortedPick, {two_words_each}, indices);
+  }
   if (name == "pick_from_tree") {
     return accepts(RowOperation::kPickFromTree, {two_words_each, tree}, indices, true);
   }
@@ -146,13 +149,14 @@ ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs 
   ask_for_huge_pages(job.output, output->size_bytes());
   switch (job.operation) {
     case RowOperation::kPick:
+    case RowOperation::kSortedPick:
     case RowOperation::kSumTree:
     case RowOperation::kPickFromTree: KEYRNG_FOR_SELECTED_ISA(pick_from_rows(job)); break;
     case RowOperation::kGumbelTopK: KEYRNG_FOR_SELECTED_ISA(pick_distinct(job)); break;
     case RowOperation::kCutoff: KEYRNG_FOR_SELECTED_ISA(find_cutoffs(job)); break;
     case RowOperation::kResample: KEYRNG_FOR_SELECTED_ISA(resample_rows(job)); break;
   }
-  if (!threads.is_out_of_memory) return ffi::Error::Success();
+  if (!threads.is_out_of_memory()) return ffi::Error::Success();
   return ffi::Error(ffi::ErrorCode::kResourceExhausted,
                     "keyrng: out of memory for a row of scores");
 }

@@ -16,6 +16,8 @@ enum class ScoreType { kFloat16, kBFloat16, kFloat32, kFloat64 };
 enum class RowOperation {
   // Operands: two words per draw, and a scaling. Output: one int32 per draw.
   kPick,
+  // kPick, with each run of `width` picks in rising order. It must be lenient.
+  kSortedPick,
   // Operands: a scaling. Output: a sum tree, of `stored_tree_size` reals.
   kSumTree,
   // kPick, with the output of kSumTree after its words.
@@ -43,6 +45,7 @@ class Threads {
   // time that all tasks take, in draws of 32 bits.
   virtual void share(int64_t tasks, int64_t work, Run run, const void* context) = 0;
   virtual void report_out_of_memory() = 0;
+  virtual bool is_out_of_memory() const = 0;
 
  protected:
   ~Threads() = default;

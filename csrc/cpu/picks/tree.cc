@@ -230,6 +230,23 @@ class Picker {
   int32_t* const output_;
 };
 
+// A counting sort, since there are about as many picks as scores.
+void sort_runs(const RowJob& job) {
+  const int64_t runs = job.rows * job.output_length / job.width;
+  share(job, runs, runs * (job.length + job.width), [&](int64_t first, int64_t end) {
+    const Scratch<int32_t> places(job, job.length), sorted(job, job.width);
+    if (!places || !sorted) return;
+    for (int64_t run = first; run < end; ++run) {
+      int32_t* const picks = static_cast<int32_t*>(job.output) + run * job.width;
+      memset(places, 0, job.length * sizeof(int32_t));
+      for (int64_t i = 0; i < job.width; ++i) ++places[picks[i]];
+      for (int64_t i = 0, place = 0; i < job.length; ++i) place += std::exchange(places[i], place);
+      for (int64_t i = 0; i < job.width; ++i) sorted[places[picks[i]]++] = picks[i];
+      memcpy(picks, sorted, job.width * sizeof(int32_t));
+    }
+  });
+}
+
 template <class S>
 void pick(const RowJob& job, const S* scores) {
   if (job.are_weights) Picker<S, ByWeights<S>>(job, scores).run();
@@ -241,6 +258,9 @@ void pick(const RowJob& job, const S* scores) {
 
 void pick_from_rows(const RowJob& job) {
   picks::with_scores(job, [&](auto* scores) { picks::pick(job, scores); });
+  // Without memory, the picks were never written.
+  const bool has_picks = !job.threads->is_out_of_memory();
+  if (job.operation == RowOperation::kSortedPick && has_picks) picks::sort_runs(job);
 }
 
 }  // namespace keyrng::KEYRNG_TARGET

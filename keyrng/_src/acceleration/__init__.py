@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from keyrng._src.acceleration import bindings, lowerings
+from keyrng._src.acceleration.libraries import PATCHER
 
 _lock = threading.Lock()
 _state = (False, False)
@@ -15,11 +16,12 @@ _state = (False, False)
 def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
     """Make `jax.random` itself run on keyrng, in your code and inside libraries.
 
-    Plain `accelerate()` computes JAX's ThreeFry bits with keyrng's CPU kernels, and every draw
-    stays bit-identical. `samplers=True` also puts keyrng's samplers behind `jax.random`, which is
-    much faster for `gamma`, `poisson` and the like. Draws then follow the same distributions with
-    other values. Keys, bits, arguments, shapes and dtypes stay JAX's, and a call that keyrng cannot
-    serve goes to JAX's own function.
+    Plain `accelerate()` computes JAX's ThreeFry bits with keyrng's CPU kernels, and draws ahead in
+    scans. Every draw keeps its value. `samplers=True` also puts keyrng's samplers behind
+    `jax.random`, and behind those that NumPyro, TensorFlow Probability, BlackJAX and Diffrax have
+    of their own. That is much faster for `gamma`, `poisson` and the like. Draws then follow the
+    same distributions with other values. Keys, bits, arguments, shapes and dtypes stay as they are.
+    `keyrng.report` shows what was reached.
 
     The setting holds for the whole process, until the next call. Functions that were jitted earlier
     follow it. A sampler that you imported by name beforehand stays JAX's, so call this first.
@@ -44,6 +46,7 @@ def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
         if wanted != _state:
             lowerings.switch(wanted[0])
             bindings.switch(wanted[1])
+            PATCHER.switch(wanted[1])
             _state = wanted
             jax.clear_caches()
 

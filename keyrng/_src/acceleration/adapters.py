@@ -44,6 +44,10 @@ class Adapter:
 
     dtypes: tuple[np.dtype, ...] | None = EVERY_FLOAT
     """The dtypes of the results that keyrng can give, or None for all that JAX can."""
+    key: str = "key"
+    """The name of the key's parameter."""
+    label: str = ""
+    """What the report calls a library's sampler. JAX's own need none."""
 
     def has_dtypes(self, result: np.dtype, named: dict[str, Any]) -> bool:
         """Whether keyrng can draw this dtype from these arguments. A population may have any."""
@@ -64,15 +68,15 @@ def _direct(name: str, result: Any, /, **named: Any) -> jax.Array:
     return getattr(keyrng, name)(**named | {"dtype": result.dtype})
 
 
-def _aligned(*arrays: jax.Array) -> list[jax.Array]:
+def aligned(*arrays: jax.Array) -> list[jax.Array]:
     """The arrays with one rank, since the user may have forbidden rank promotion."""
     rank = max(array.ndim for array in arrays)
     return [jax.lax.broadcast_to_rank(array, rank) for array in arrays]
 
 
-def _is_unit_bound(name: str, value: Any) -> bool:
-    # keyrng draws from [0, 1) in one pass.
-    return type(value) in (int, float) and value == _UNIT_BOUNDS[name]
+def is_unit_bound(name: str, value: Any) -> bool:
+    """Whether this is a default bound of `uniform`, which draws from [0, 1) in one pass."""
+    return type(value) in (int, float) and value == _UNIT_BOUNDS.get(name)
 
 
 def _is_range(name: str, value: Any) -> bool:
@@ -112,7 +116,7 @@ def _uniform(result: Any, minval: Any = 0, maxval: Any = 1, **named: Any) -> jax
     _require_broadcast(as_shape(named.get("shape", ())), minval, maxval)
     if isinstance(minval, jax.Array) or isinstance(maxval, jax.Array):
         bounds = (jnp.asarray(bound).astype(result.dtype) for bound in (minval, maxval))
-        minval, maxval = _aligned(*bounds)
+        minval, maxval = aligned(*bounds)
         # JAX answers reversed bounds with the lower one.
         maxval = jnp.where(maxval < minval, minval, maxval)
     return _direct("uniform", result, minval=minval, maxval=maxval, **named)
@@ -136,7 +140,7 @@ def _binomial(result: Any, **named: Any) -> jax.Array:
 def _multinomial(result: Any, n: jax.Array, p: jax.Array, **named: Any) -> jax.Array:
     # JAX gives a negative weight no counts, and a row without weight none at all.
     p = jnp.maximum(p, 0)
-    n, is_empty = _aligned(n, (p == 0).all(-1))
+    n, is_empty = aligned(n, (p == 0).all(-1))
     # In JAX 0.12, `shape` leaves out the axis of the categories.
     named |= {"shape": result.shape, "dtype": result.dtype}
     return large_counts.multinomial(n=jnp.where(is_empty, 0, n), p=p, **named)
@@ -149,7 +153,7 @@ def _multivariate_normal(result: Any, **named: Any) -> jax.Array:
 
 
 def _truncated_normal(result: Any, lower: jax.Array, upper: jax.Array, **named: Any) -> jax.Array:
-    lower, upper = _aligned(*(b.astype(working_dtype(result.dtype)) for b in (lower, upper)))
+    lower, upper = aligned(*(b.astype(working_dtype(result.dtype)) for b in (lower, upper)))
     # JAX answers reversed bounds with the upper one.
     lower = jnp.where(upper < lower, upper, lower)
     return _direct("truncated_normal", result, lower=lower, upper=upper, **named)
@@ -157,7 +161,7 @@ def _truncated_normal(result: Any, lower: jax.Array, upper: jax.Array, **named: 
 
 def _pareto(result: Any, b: jax.Array, **named: Any) -> jax.Array:
     # A negative exponent gives a power law on (0, 1].
-    b, values = _aligned(b, _direct("pareto", result, b=abs(b), **named))
+    b, values = aligned(b, _direct("pareto", result, b=abs(b), **named))
     return jnp.where(b < 0, 1 / values, values)
 
 
@@ -167,16 +171,16 @@ def _rayleigh(result: Any, scale: jax.Array, **named: Any) -> jax.Array:
 
 def _weibull_min(result: Any, scale: Any, concentration: Any, **named: Any) -> jax.Array:
     # A negative concentration gives Frechet's distribution, of the reciprocals.
-    scale, is_inverse = _aligned(scale, concentration < 0)
+    scale, is_inverse = aligned(scale, concentration < 0)
     named |= {"scale": jnp.where(is_inverse, 1, abs(scale)), "concentration": abs(concentration)}
-    scale, is_inverse, values = _aligned(scale, is_inverse, _direct("weibull_min", result, **named))
+    scale, is_inverse, values = aligned(scale, is_inverse, _direct("weibull_min", result, **named))
     inverse = scale.astype(result.dtype) / jnp.where(is_inverse, values, 1)
     return jnp.where(is_inverse, inverse, _signed_like(scale, values))
 
 
 def _signed_like(scale: jax.Array, values: jax.Array) -> jax.Array:
     """A negative scale mirrors a distribution."""
-    scale, values = _aligned(scale, values)
+    scale, values = aligned(scale, values)
     return jnp.where(scale < 0, -values, values)
 
 
@@ -241,6 +245,6 @@ ADAPTERS: dict[str, Adapter] = {
     "permutation": Adapter(_permutation, ("x",), _is_range, dtypes=None),
     "rayleigh": Adapter(_rayleigh, ("scale",)),
     "truncated_normal": Adapter(_truncated_normal, ("lower", "upper")),
-    "uniform": Adapter(_uniform, ("minval", "maxval"), _is_unit_bound),
+    "uniform": Adapter(_uniform, ("minval", "maxval"), is_unit_bound),
     "weibull_min": Adapter(_weibull_min, ("scale", "concentration")),
 }

@@ -14,6 +14,7 @@ class Reason(enum.Enum):
     ARGUMENT_FORM = "an argument has a form that jit does not take", "pass an array"
     DTYPE = "keyrng lacks this dtype", "pass real parameters, and convert the result yourself"
     SHAPE = "a parameter does not broadcast to the shape", "pass the result's whole shape"
+    OPTION = "keyrng lacks this option of the library's", "use another, if the model allows"
     LATER_ARGUMENT = "an argument came with a later JAX", "upgrade keyrng"
 
     def __init__(self, cause: str, advice: str) -> None:

@@ -1,4 +1,4 @@
-"""Counts from more trials than keyrng's samplers take. JAX answers those, to a float's accuracy."""
+"""Counts from more trials, or a higher rate, than keyrng's samplers take, to a float's accuracy."""
 
 from typing import Any
 
@@ -16,6 +16,23 @@ from keyrng._src.samplers.multivariate.multinomial import shape_argument
 def _may_reach(n: jax.Array, bound: float) -> bool:
     limits = jnp.finfo if jnp.issubdtype(n.dtype, np.floating) else jnp.iinfo
     return n.dtype != bool and float(limits(n.dtype).max) >= bound
+
+
+def poisson(key: jax.Array, rate: jax.Array, shape: tuple) -> jax.Array:
+    """`keyrng.poisson` as floats, for any rate. A negative one gives NaN.
+
+    Where the counts would not fit an integer, a draw with a smaller rate is stretched. Both are
+    normal to the accuracy of a float.
+    """
+    work, most = (
+        jax.dtypes.canonicalize_dtype(float),
+        LARGEST / 2 if jax.enable_x64.value else 2.0**30,
+    )
+    rate = lax.broadcast_to_rank(lax.stop_gradient(rate).astype(work), len(shape))
+    drawn = keyrng.poisson(key, jnp.minimum(rate, most), shape)
+    excess = (drawn - int(most)).astype(work)
+    stretched = jnp.where(rate < np.inf, jnp.round(rate + excess * jnp.sqrt(rate / most)), rate)
+    return jnp.where(rate > most, stretched, jnp.where(rate >= 0, drawn.astype(work), np.nan))
 
 
 def binomial(key: jax.Array, n: jax.Array, p: jax.Array, shape: tuple, dtype: Any) -> jax.Array:

@@ -26,9 +26,10 @@ def _all_ranked(logits: jax.Array) -> jax.Array:
 
 
 @compiled
-def _lenient_picks(
+def lenient_picks(
     source: Source, scores: jax.Array, *, shape: Shape, operation: RowOperation
 ) -> jax.Array:
+    """Indices into the last axis of the scores, whose other axes broadcast to `shape`."""
     picks = draw_by_weight(source, shape, as_scores(scores), operation=operation)
     return picks.astype(jax.dtypes.canonicalize_dtype(int))
 
@@ -37,7 +38,7 @@ def categorical(result: Any, key: jax.Array, logits: jax.Array, **options: Any) 
     """The adapter of `jax.random.categorical`."""
     if not options.get("replace", True):
         return keyrng.categorical(key, _all_ranked(logits), **options).astype(result.dtype)
-    return _lenient_picks(
+    return lenient_picks(
         key,
         jnp.moveaxis(logits, options.get("axis", -1), -1),
         shape=result.shape,
@@ -54,7 +55,7 @@ def choice(result: Any, key: jax.Array, a: Any, p: Any = None, **options: Any) -
         return keyrng.choice(key, a, **options)
     axis, shape = options.pop("axis", 0), options.pop("shape", ())
     if options.get("replace", True):
-        indices = _lenient_picks(key, p, shape=shape, operation=LENIENT_PICK_BY_WEIGHTS)
+        indices = lenient_picks(key, p, shape=shape, operation=LENIENT_PICK_BY_WEIGHTS)
     else:
         logits = jnp.log(jnp.maximum(p.astype(working_dtype(p.dtype)), 0))
         indices = keyrng.categorical(key, _all_ranked(logits), shape=shape, **options)

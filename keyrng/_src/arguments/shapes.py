@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence, ValuesView
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +17,6 @@ ShapeLike = int | Sequence[int]
 
 # XLA counts bytes in 63 bits, and the widest element, a Philox key, has 16.
 _MAX_SIZE = 2**59
-_SEQUENCES = (tuple, list, range, Iterator, ValuesView)
 
 
 def static_size(shape: Shape) -> int | None:
@@ -30,7 +29,9 @@ def as_shape(shape: ShapeLike, name: str = "shape") -> Shape:
     """A tuple of Python ints or symbolic dimensions. A lone integer means one axis."""
     if type(shape) is tuple and _is_plain(shape):
         return shape
-    is_sequence = isinstance(shape, _SEQUENCES) or getattr(shape, "ndim", 0) == 1
+    is_sequence = (
+        isinstance(shape, Iterable) and getattr(shape, "ndim", 1) == 1 and type(shape) is not str
+    )
     sizes: Any = shape if is_sequence else (shape,)
     clean = tuple([_as_dimension(size, shape, name) for size in sizes])
     if math.prod([size for size in clean if type(size) is int and size]) >= _MAX_SIZE:

@@ -4,6 +4,7 @@ import contextlib
 import enum
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
@@ -13,13 +14,14 @@ import jax
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _INSIDE = (_PACKAGE, os.path.dirname(jax.__file__) + os.sep, contextlib.__file__)
+_INSTALLED = (*(sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib")), "<frozen")
 
 
 class Server(enum.Enum):
     """Who computes a draw. Where several take part, the first of them is named."""
 
-    JAX = "JAX's own function"
     LIBRARY = "the library's own code"
+    JAX = "JAX's own function"
     DRAWN_AHEAD = "drawn ahead"
     KERNEL = "kernel"
     JNP = "jnp"
@@ -31,6 +33,8 @@ class Site(NamedTuple):
     file: str
     line: int
     sampler: str
+    called_from: str
+    """If that line is an installed library's, the innermost one that is not, as `file:line`."""
 
 
 @dataclass
@@ -47,6 +51,12 @@ logs: list[dict[Site, Usage]] = []
 
 # A user context is part of jit's cache key, so each site gets a trace of its own.
 _site = jax.make_user_context(None)
+_NOWHERE = Site("", 0, "", "")
+
+
+def unreported() -> contextlib.AbstractContextManager:
+    """A context for tracing what will never run."""
+    return _site(_NOWHERE) if logs else contextlib.nullcontext()
 
 
 def current_site() -> Site | None:
@@ -62,7 +72,11 @@ def site_of_call(sampler: str) -> Site:
         if frame.f_code.co_filename.startswith(_PACKAGE) and name in sys.modules["keyrng"].__all__:
             sampler = name
         frame = frame.f_back
-    return Site(frame.f_code.co_filename, frame.f_lineno, sampler)
+    own: FrameType | None = frame
+    while own and own.f_code.co_filename.startswith((*_INSTALLED, *_INSIDE)):
+        own = own.f_back
+    called_from = f"{own.f_code.co_filename}:{own.f_lineno}" if own and own is not frame else ""
+    return Site(frame.f_code.co_filename, frame.f_lineno, sampler, called_from)
 
 
 def needs_site() -> bool:
@@ -81,7 +95,7 @@ def call_at_site(sampler: str, draw: Any, /, *arguments: Any, **named: Any) -> A
 
 
 def _usages(site: Site | None) -> Iterator[Usage]:
-    return (log.setdefault(site, Usage()) for log in logs if site is not None)
+    return (log.setdefault(site, Usage()) for log in logs if site not in (None, _NOWHERE))
 
 
 def note_shape(site: Site, shape: tuple) -> None:

@@ -19,7 +19,7 @@ _STARTUP = Path(__file__).resolve().parent / "startup"
 
 
 _PYTHON_OPTIONS = "bBc:dEhiIm:OPqRsStuvVW:xX:?"
-_OWN_OPTIONS = ("--same-values", "-h", "--help")
+_OWN_OPTIONS = ("--same-values", "--report", "-h", "--help")
 
 
 def add_command(commands: Any) -> None:
@@ -27,7 +27,7 @@ def add_command(commands: Any) -> None:
     run = commands.add_parser(
         "run",
         help="run an unchanged Python program with keyrng's samplers behind jax.random",
-        usage="%(prog)s [-h] [--same-values] [python option ...] "
+        usage="%(prog)s [-h] [--same-values] [--report] [python option ...] "
         "(script.py | -m module | -c code | -) [argument ...]",
         description="Run a Python program as if it called keyrng.accelerate(samplers=True) right "
         "after importing JAX. What follows keyrng's own options goes to python as it stands.",
@@ -37,6 +37,11 @@ def add_command(commands: Any) -> None:
         "--same-values",
         action="store_true",
         help="keep every draw bit-identical, as plain keyrng.accelerate() does",
+    )
+    run.add_argument(
+        "--report",
+        action="store_true",
+        help="at the end, list on standard error each place that drew, and who served it",
     )
     run.set_defaults(run=functools.partial(_run_program, run))
 
@@ -83,6 +88,7 @@ def _run_program(run: argparse.ArgumentParser, options: argparse.Namespace) -> N
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
         "KEYRNG_RUN": f"{'same-values' if options.same_values else 'samplers'}:{sys.prefix}",
+        "KEYRNG_REPORT": "1" * options.report,
     }
     if os.name == "nt":
         # Windows cannot replace a process: its exec returns to the shell at once.

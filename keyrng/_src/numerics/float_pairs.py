@@ -26,6 +26,12 @@ def fast_two_sum(a: jax.Array, b: jax.Array) -> Pair:
     return Pair(total, (a - total) + b)
 
 
+def two_sum(a: jax.Array, b: jax.Array) -> Pair:
+    """The exact sum of any two floats."""
+    is_larger = abs(a) >= abs(b)
+    return fast_two_sum(jnp.where(is_larger, a, b), jnp.where(is_larger, b, a))
+
+
 def to_pair(x: jax.Array) -> Pair:
     """The pair of a real array. Its low half is a scalar 0 if float32 holds the whole dtype."""
     if x.dtype.itemsize == 8:
@@ -66,13 +72,13 @@ def as_pair(value: Any, whole: bool = False) -> Pair:
 
 
 def _split_digits(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    bits = lax.bitcast_convert_type(x, np.uint32) & np.uint32(0xFFFFF000)
-    top = lax.bitcast_convert_type(bits, np.float32)
+    mask = np.uint64(2**64 - 2**27) if x.dtype == np.float64 else np.uint32(2**32 - 2**12)
+    top = lax.bitcast_convert_type(lax.bitcast_convert_type(x, mask.dtype) & mask, x.dtype)
     return top, x - top
 
 
 def dekker_product_less(a: jax.Array, b: jax.Array, c: jax.Array) -> jax.Array:
-    """a * b - c for a c near the product, by Dekker's exact product (1971) of 12-bit halves."""
+    """a * b - c for a c near the product, by Dekker's exact product (1971) of their halves."""
     (a_top, a_end), (b_top, b_end) = _split_digits(a), _split_digits(b)
     return a_top * b_top - c + a_top * b_end + a_end * b_top + a_end * b_end
 

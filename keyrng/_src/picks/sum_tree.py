@@ -70,6 +70,15 @@ LENIENT_PICK_BY_WEIGHTS = _pick(
 )
 
 
+def _pick_in_order(weights: jax.Array, words: jax.Array, *, width: int) -> jax.Array:
+    pairs = words.reshape(*words.shape[:-1], width, 2)
+    return jnp.sort(LENIENT_PICK_BY_WEIGHTS.define(weights[..., None, :], pairs, width=1)[..., 0])
+
+
+SORTED_PICKS = RowOperation("sorted_pick", _pick_in_order, are_weights=True, is_lenient=True)
+"""It takes two words for each of `width` picks, and gives those in rising order."""
+
+
 def _pick_leaf(words: jax.Array, scores: jax.Array, weighing: Weighing) -> jax.Array:
     n = scores.shape[-1]
     if isinstance(n, int):

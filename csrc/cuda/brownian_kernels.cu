@@ -1,0 +1,11 @@
+// Kernels for Brownian increments and areas.
+#include "cuda/staged.h"
+#include "laws/brownian.h"
+
+namespace keyrng::KEYRNG_TARGET {
+
+const Registration brownian_kernels = {
+    staged_kernel<Brownian<float, false>>(), staged_kernel<Brownian<float, true>>(),
+    staged_kernel<Brownian<double, false>>(), staged_kernel<Brownian<double, true>>()};
+
+}  // namespace keyrng::KEYRNG_TARGET

@@ -1,0 +1,1 @@
+"""Samplers of random functions of time."""

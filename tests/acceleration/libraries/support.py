@@ -1,0 +1,58 @@
+"""Compares a library's draws with and without its patches."""
+
+import functools
+
+import jax
+import numpy as np
+from hypothesis import strategies as st
+
+import keyrng
+from keyrng._src.acceleration.libraries import PATCHER
+from tests.samplers.contract import Projection
+from tests.samplers.fit import assert_fits
+
+KEY = jax.random.key(21)
+SIZE = 2**15
+
+
+def with_and_without(function):
+    """The function's results with the patches, and with the library as it is."""
+    keyrng.accelerate(samplers=True)
+    ours = function()
+    assert not PATCHER.refused
+    keyrng.accelerate(False)
+    return ours, function()
+
+
+def outcome(function):
+    """The type of the result, or else the kind of error."""
+    try:
+        return jax.tree.map(lambda x: (x.shape, x.dtype), jax.eval_shape(lambda: function()))
+    except Exception as error:
+        return type(error)
+
+
+def served(function):
+    """The function's result, which a library's patch must have drawn on keyrng."""
+    keyrng.accelerate(samplers=True)
+    with keyrng.report() as report:
+        result = jax.jit(function)()
+    assert any(row.sampler[0].isupper() or row.sampler == "resampling" for row in report.rows)
+    assert {row.served_by for row in report.rows} <= {"kernel", "jnp", "drawn ahead"}, report
+    return jax.tree.map(np.asarray, result)
+
+
+def assert_law(draws, distribution):
+    assert_fits(np.asarray(draws), Projection(None, distribution))
+
+
+def filled(value, dtypes=("float32", "float64"), last=()):
+    """The value as a Python number, or in arrays whose shapes may not broadcast together."""
+    shapes = st.sampled_from([(), (1,), (2,), (3, 1), (3,)]).map(lambda shape: shape + last)
+    arrays = st.builds(
+        functools.partial(np.full, fill_value=value), shapes, dtype=st.sampled_from(dtypes)
+    )
+    return arrays if last else st.just(value) | arrays
+
+
+SAMPLE_SHAPES = st.sampled_from([(), (4,), (2, 1), (0,)])

@@ -1,0 +1,126 @@
+"""Diffrax's solvers on keyrng's Brownian paths."""
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from diffrax import BrownianIncrement, SpaceTimeLevyArea, VirtualBrownianTree
+
+import keyrng
+from tests.acceleration.libraries.support import KEY, outcome, served, with_and_without
+
+pytestmark = pytest.mark.thorough
+SHAPES = {
+    "vector": jax.ShapeDtypeStruct((3,), np.float32),
+    "half": [jax.ShapeDtypeStruct((), np.float16)],
+}
+PATHS = jax.random.split(KEY, 500)
+
+
+@pytest.mark.parametrize("area", [BrownianIncrement, SpaceTimeLevyArea])
+@pytest.mark.parametrize("shape", [(), (2, 3), SHAPES], ids=["scalar", "matrix", "pytree"])
+def test_types_are_diffraxs(area, shape):
+    def evaluate():
+        tree = VirtualBrownianTree(1, 4, 0.01, shape, KEY, area)
+        return tree.evaluate(2.5), tree.evaluate(3, 2), tree.evaluate(1.5, 2.0, use_levy=True)
+
+    ours, theirs = with_and_without(lambda: outcome(evaluate))
+    assert isinstance(ours, tuple) and ours == theirs
+
+
+def test_the_path_is_keyrngs_at_any_tolerance():
+    def evaluate():
+        tree = VirtualBrownianTree(1, 4, 1e-12, (5,), KEY, SpaceTimeLevyArea)
+        return (
+            tree.evaluate(3.1, 1.7, use_levy=True),
+            tree.evaluate(1.7),
+            jax.random.key_data(tree.key),
+        )
+
+    backwards, from_start, words = served(evaluate)
+    key = keyrng.wrap_key_data(words)
+    expected = keyrng.brownian(key, [3.1, 1], 1.7, 5, span=(1, 4), levy_area=True)
+    np.testing.assert_allclose(
+        [backwards.W, from_start, backwards.H], [*expected[0], expected[1][0]], atol=1e-5
+    )
+    np.testing.assert_allclose(backwards.dt, -1.4, rtol=1e-6)
+
+
+def test_a_time_outside_the_span_raises_diffraxs_error():
+    keyrng.accelerate(samplers=True)
+    with pytest.raises(Exception, match="outside of its range"):
+        VirtualBrownianTree(0, 1, 0.01, (), KEY).evaluate(0.5, 1.5).block_until_ready()
+
+
+def test_what_keyrng_lacks_stays_diffraxs_and_is_reported():
+    keyrng.accelerate(samplers=True)
+    with keyrng.report() as report:
+        jax.eval_shape(
+            VirtualBrownianTree(0, 1, 0.1, (), KEY, diffrax.SpaceTimeTimeLevyArea).evaluate, 0.5
+        )
+    assert [(row.sampler, row.served_by) for row in report.rows] == [
+        ("VirtualBrownianTree", "the library's own code")
+    ]
+
+
+def solved(solver, tree, drift, diffusion, step, **options):
+    terms = diffrax.MultiTerm(diffrax.ODETerm(drift), diffrax.ControlTerm(diffusion, tree))
+    return diffrax.diffeqsolve(terms, solver, 0, 1, step, jnp.float32(1), **options).ys[0]
+
+
+def growth(solver, key, step, volatility=0.8, **options):
+    """Geometric Brownian motion, and its exact value. Euler solves it in Ito's sense."""
+    tree = VirtualBrownianTree(0, 1, 2**-12, (), key)
+    y = solved(
+        solver, tree, lambda t, y, _: 0.3 * y, lambda t, y, _: volatility * y, step, **options
+    )
+    correction = volatility**2 / 2 * isinstance(solver, diffrax.Euler)
+    return y, jnp.exp(0.3 - correction + volatility * tree.evaluate(0, 1))
+
+
+def relaxation(solver, key, step):
+    """An Ornstein-Uhlenbeck process, and its exact value: the integral of exp(t - 1) dW."""
+    tree = VirtualBrownianTree(0, 1, 2**-12, (), key, SpaceTimeLevyArea)
+    y = solved(solver, tree, lambda t, y, _: -y, lambda t, y, _: 1.0, step)
+    t = jnp.linspace(0, 1, 257)
+    pieces = jax.vmap(lambda a, b: tree.evaluate(a, b, use_levy=True))(t[:-1], t[1:])
+    return y, np.exp(-1) + (jnp.exp((t[:-1] + t[1:]) / 2 - 1) * (pieces.W - pieces.H / 256)).sum()
+
+
+@pytest.mark.parametrize(
+    ("solver", "problem", "steps", "order"),
+    [
+        (diffrax.Euler(), growth, (32, 512), 0.5),
+        (diffrax.Heun(), growth, (32, 512), 1),
+        # On a linear problem with additive noise, ShARK's order of 1.5 rises to 2.
+        (diffrax.ShARK(), relaxation, (2, 16), 2),
+    ],
+    ids=["Euler", "Heun", "ShARK"],
+)
+def test_strong_orders(solver, problem, steps, order):
+    def error(step):
+        y, exact = jax.vmap(lambda key: problem(solver, key, step))(PATHS)
+        return abs(y - exact).mean()
+
+    coarse, fine = served(lambda: jax.lax.map(error, 1 / jnp.array(steps)))
+    assert abs(np.log(coarse / fine) / np.log(steps[1] / steps[0]) - order) < 0.15
+
+
+def test_adaptive_steps():
+    controller = diffrax.PIDController(
+        0, 1e-3, pcoeff=0.1, icoeff=0.3, dtmin=2**-11, force_dtmin=True
+    )
+    solve = jax.vmap(lambda key: growth(diffrax.Heun(), key, 0.1, stepsize_controller=controller))
+    y, exact = served(lambda: solve(PATHS[:50]))
+    assert abs(y / exact - 1).mean() < 0.01
+
+
+def test_gradients_through_a_solve():
+    def both(key):
+        return jax.jacrev(
+            lambda volatility: growth(diffrax.Heun(), key, 2**-8, volatility, max_steps=256)
+        )(0.8)
+
+    slopes, exact = served(lambda: jax.vmap(both)(PATHS[:50]))
+    assert abs(slopes - exact).mean() < 0.02 * abs(exact).mean()
