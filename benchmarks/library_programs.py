@@ -7,7 +7,7 @@ import blackjax
 import diffrax
 import jax
 import jax.numpy as jnp
-import numpy as np
+import lineax
 import numpyro
 import numpyro.distributions as dist
 from jax import lax
@@ -137,14 +137,12 @@ def gymnax_rollout() -> Program:
 def sde(paths: int, shape: tuple, solver: str = "Euler") -> Program:
     """Ornstein-Uhlenbeck paths by `diffeqsolve`, in 256 steps at a tolerance of 2**-10."""
     area = diffrax.SpaceTimeLevyArea if solver == "ShARK" else diffrax.BrownianIncrement
-    noise = 0.5 * np.eye(*shape, dtype=np.float32) if shape else 0.5
+    noise = lineax.DiagonalLinearOperator(jnp.full(shape, 0.5)) if shape else 0.5
 
     def solve(key: jax.Array) -> jax.Array:
         tree = diffrax.VirtualBrownianTree(0, 1, 2**-10, shape, key, area)
         drift = diffrax.ODETerm(lambda t, y, _: -y)
-        terms = diffrax.MultiTerm(
-            drift, diffrax.ControlTerm(lambda t, y, _: jnp.asarray(noise), tree)
-        )
+        terms = diffrax.MultiTerm(drift, diffrax.ControlTerm(lambda t, y, _: noise, tree))
         return diffrax.diffeqsolve(
             terms, getattr(diffrax, solver)(), 0, 1, 2**-8, jnp.ones(shape)
         ).ys

@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "cpu/bundle.h"
 #include "cpu/tile.h"
 #include "laws/staged.h"
 
@@ -117,6 +118,23 @@ struct LaneStream {
   KEYRNG_INLINE Halves<W> words_at(W high) const {
     const auto block = Gen::block(key, Halves<U32>{filled(high), index});
     return {load<W>(&block.word[0]), load<W>(&block.word[1])};
+  }
+
+  static constexpr int kBlocksAtOnce = 4;
+
+  KEYRNG_INLINE auto words_at(const Words<U32, kBlocksAtOnce>& highs) const {
+    using B = Bundle<kBlocksAtOnce>;
+    Words<B, Gen::kKeyWords> keys;
+    KEYRNG_UNROLL
+    for (int i = 0; i < kBlocksAtOnce; ++i) set_vector(keys, i, key);
+    const Halves<B> counters = {B::of([&](int i) { return highs.word[i]; }),
+                                B::of([&](int) { return index; })};
+    const auto blocks = Gen::block(keys, counters);
+    Words<Halves<U32>, kBlocksAtOnce> words;
+    KEYRNG_UNROLL
+    for (int i = 0; i < kBlocksAtOnce; ++i)
+      words.word[i] = {blocks.word[0].vector[i], blocks.word[1].vector[i]};
+    return words;
   }
 
   static KEYRNG_INLINE U32 filled(W words) {

@@ -53,6 +53,7 @@ struct ElementStream {
 
   KEYRNG_INLINE uint32_t read(LowIndex) const { return uint32_t(index); }
 
+  static constexpr int kBlocksAtOnce = 1;
   KEYRNG_INLINE ElementStream read(AnyBlocks) const { return *this; }
 
   template <class Use>

@@ -13,8 +13,9 @@ struct Brownian : Staged<T, std::make_unsigned_t<typename Format<T>::Signed>,
                          std::make_unsigned_t<typename Format<T>::Signed>, T, T> {
   using Unsigned = std::make_unsigned_t<typename Format<T>::Signed>;
   static constexpr const char* kName = kIsArea ? "brownian_area" : "brownian_increment";
-  static constexpr int kCost = 32;
+  static constexpr int kCost = 64;
   static constexpr int kMostLevels = Format<T>::kFractionBits + 1;
+  static constexpr Unsigned kShiftMask = 8 * sizeof(T) - 1;
   using Reads = Types<AnyBlocks>;
 
   template <class F>
@@ -122,12 +123,40 @@ struct Brownian : Staged<T, std::make_unsigned_t<typename Format<T>::Signed>,
     const NodeNormals<F, Stream> normals_of(root);
     const Normals<F> whole = normals_of(U{});
     const F one = splat<F>(T(1));
-    Node<F> a{whole.x1, T(0.28867513459481287) * whole.x2}, b = a;
-    Side<F> before{}, after{};
-    F leaf_length = one;
+    Node<F> a{whole.x1, T(0.28867513459481287) * whole.x2};
     T length = 1, root_length = 1;
+    Unsigned level = 0;
+    // Most levels of a short interval lie above the point where its ends part, in every lane.
+    const U parting = in.first ^ in.last;
+    const auto are_shared = [&](Unsigned levels) {
+      const U below = (in.depth - level - levels) & kShiftMask;
+      return !any((in.depth < level + levels) | (parting >> below != 0));
+    };
+    const auto step_down = [&](Normals<F> x) {
+      const U child = in.first >> (in.depth - ++level);
+      a = half_of(a, x, root_length, (child & 1) == 0 ? one : -one);
+      root_length = square_root(length *= T(0.5));
+    };
+    if constexpr (constexpr int kCount = Stream::kBlocksAtOnce; kCount > 1 && sizeof(T) == 4) {
+      while (are_shared(kCount)) {
+        Words<U, kCount> nodes;
+        KEYRNG_UNROLL
+        for (int i = 0; i < kCount; ++i) nodes.word[i] = in.first >> (in.depth - level - i);
+        const auto words = normals_of.high.words_at(nodes);
+        KEYRNG_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          step_down({normal_float(words.word[i].high), normal_float(words.word[i].low)});
+        }
+      }
+    }
     KEYRNG_ROLLED
-    for (Unsigned level = 0; any(in.depth > level); ++level) {
+    while (are_shared(1)) step_down(normals_of(in.first >> (in.depth - level)));
+
+    Node<F> b = a;
+    Side<F> before{}, after{};
+    F leaf_length = length * one;
+    KEYRNG_ROLLED
+    for (; any(in.depth > level); ++level) {
       const auto goes_on = in.depth > level;
       const U below = goes_on ? in.depth - level - 1 : U{};
       const U child_a = in.first >> below, child_b = in.last >> below;
@@ -148,6 +177,7 @@ struct Brownian : Staged<T, std::make_unsigned_t<typename Format<T>::Signed>,
       root_length = square_root(length);
     }
 
+    if (!any((in.from > 0) | (in.to < 1) | (parting != 0))) return kIsArea ? a.h : a.w;
     // An end that lies on the edge of its leaf needs no draw.
     const Normals<F> x_a = any(in.from > 0) ? normals_of(in.first) : Normals<F>{};
     const Normals<F> x_b = any(in.to < 1) ? normals_of(in.last) : Normals<F>{};

@@ -50,7 +50,8 @@ struct KeyWord {};
 struct LowIndex {};
 // For a law that chooses its own counters. `with_generator(use)` returns `use(stream)`, which has:
 //   child(tag, WordOf<F> number), the stream of the child key at that counter;
-//   words_at(WordOf<F> high), the first two words of the block at (high, the element's low index).
+//   words_at(WordOf<F> high), the first two words of the block at (high, the element's low index);
+//   kBlocksAtOnce. If it is above 1, `words_at` also takes so many Words, which is quicker.
 struct AnyBlocks {};
 
 template <class F>

@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding
 
 import keyrng
+from keyrng._src.arguments import working_dtype
+from keyrng._src.picks.gumbel_top_k import GUMBEL_TOP_K_BY_WEIGHTS
 from keyrng._src.picks.kernel_call import TARGET
 from keyrng._src.picks.primitive import on_rows
 from keyrng._src.picks.sum_tree import SORTED_PICKS
 from keyrng._src.picks.verification import BORDERLINE, compare_pick_kernels
+from keyrng._src.picks.weighing import AS_LOGITS
 from tests.support import assert_same, each_isa, host, use_backend
 
 KEY = keyrng.key(11)
@@ -90,12 +93,21 @@ def test_picks_by_weights(length, draws, dtype):
     weights[6] *= float(limits.max)
     weights[7:10, 1] = [-1e-7 * weights[7].max(), -0.3, -0.0]
     keys = keyrng.split(KEY, len(weights))
-    pick = jax.vmap(
-        lambda key, p: jnp.concatenate(
-            [keyrng.choice(key, length, (draws,), r, p) for r in (True, False)]
-        )
-    )
+    pick = jax.vmap(lambda key, p: keyrng.choice(key, length, (draws,), p=p))
     assert_kernel_agrees(lambda p: pick(keys, p), weights.astype(limits.dtype))
+
+    # Both backends get the same noise, whose own last bits could swap two ranks.
+    noise = (
+        np.random.default_rng(0)
+        .gumbel(size=weights.shape)
+        .astype(real := working_dtype(limits.dtype))
+    )
+
+    def rank(p):
+        logits = on_rows(AS_LOGITS, p, width=length, dtype=real)
+        return on_rows(GUMBEL_TOP_K_BY_WEIGHTS, p, noise, logits, width=draws)
+
+    assert_kernel_agrees(rank, weights.astype(limits.dtype))
 
 
 @pytest.mark.parametrize(
