@@ -26,6 +26,7 @@ from keyrng._src.keys.trees import split_like
 from keyrng._src.picks.categorical import categorical
 from keyrng._src.picks.choice import choice
 from keyrng._src.picks.resample import resample
+from keyrng._src.picks.truncated_logits import truncated_logits
 from keyrng._src.quasirandom.sobol import sobol
 from keyrng._src.samplers.continuous.beta import beta
 from keyrng._src.samplers.continuous.gamma import chisquare, gamma, loggamma
@@ -140,6 +141,7 @@ __all__ = [
     "threefry2x32",
     "to_string",
     "triangular",
+    "truncated_logits",
     "truncated_normal",
     "uniform",
     "vonmises",

@@ -21,7 +21,6 @@ import numpy as np
 import keyrng
 from keyrng._src.jax_support.workarounds import rounding
 from keyrng._src.laws.gamma import value_at
-from keyrng._src.numerics.float_pairs import to_pair
 
 
 class Probe(NamedTuple):
@@ -36,18 +35,6 @@ def same(x: Any, *_: Any) -> Any:
 
 def units(key: jax.Array) -> jax.Array:
     return keyrng.uniform(key, (2**12,))
-
-
-def count_with_constants(key: jax.Array) -> list[jax.Array]:
-    trials = keyrng.randint(key, (2**12,), 2**30, 2**31 - 1)
-    return [
-        keyrng.binomial(key, trials, 0.7000001, dtype="int32"),
-        keyrng.binomial(key, 2**31 - 5, units(key), dtype="int32"),
-    ]
-
-
-def rare_successes(key: jax.Array) -> jax.Array:
-    return keyrng.binomial(keyrng.split(key)[0], 10**8, 3e-8 * (1 + units(key)))
 
 
 def chain_of_splits(key: jax.Array) -> jax.Array:
@@ -85,25 +72,12 @@ PROBES = {
         lambda key: [keyrng.key_data(leaf) for leaf in keyrng.split_like(key, [0] * 50)],
     ),
     "buffer_dtype_for_bits": Probe(lambda width, size: f"uint{width}", accelerated_uniform),
-    "without_regrouping": Probe(same, count_with_constants),
-    "uncancelled": Probe(same, rare_successes),
+    "top_k": Probe(jax.lax.top_k, lambda key: keyrng.categorical(key, units(key), -1, (9,), False)),
     "sum_where": Probe(
         lambda condition, a, b, otherwise: jnp.where(condition, a + b, otherwise),
         lambda key: value_at(jnp.float32(1e7), 1e-4 * units(key)),
     ),
     "scaled_integer": Probe(plain_normal_u, lambda key: keyrng.normal(key, (2**12,)), x64=True),
-    "rounded_to_float32": Probe(
-        lambda x: x.astype(np.float32).astype(np.float64),
-        lambda key: to_pair(units(key)),
-        x64=True,
-    ),
-    "widened_exactly": Probe(
-        lambda x, work: x.astype(work),
-        lambda key: [
-            rounding.widened_exactly(units(key).astype(dtype), np.dtype(np.float32))
-            for dtype in ("bfloat16", "float16")
-        ],
-    ),
     "divide_by_shared": Probe(
         lambda x, divisor: x / divisor,
         lambda key: rounding.divide_by_shared(3e38 * units(key), 3e38 * units(key).max()),

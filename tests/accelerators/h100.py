@@ -72,7 +72,9 @@ class Program:
 
         with jax.default_device(None):
             lowered = jax.jit(function, keep_unused=True).lower(*jax.tree.map(placed, arguments))
-            self.text = lowered.compile().as_text()
+            compiled = lowered.compile()
+        self.text = compiled.as_text()
+        self.scratch_bytes = compiled.memory_analysis().temp_size_in_bytes
 
     def _bodies(self):
         """Each computation's instructions, by its name."""
@@ -150,12 +152,13 @@ def _as_reshape(lead, name, result_type, operand, operand_type):
         return "{" + ",".join(map(str, axes)) + "}"
 
     (stored, order), (reread, new_order) = in_memory(operand_type), in_memory(result_type)
+    back = listed(np.argsort(new_order))
     retyped = reread.partition("[")[0] + stored[stored.index("[") :]
     return "\n".join(
         [
             f"  {name}.stored = {stored} transpose({operand}), dimensions={listed(order)}",
             f"  {name}.retyped = {retyped} bitcast-convert({name}.stored)",
             f"  {name}.reread = {reread} reshape({name}.retyped)",
-            f"{lead}{name} = {result_type} transpose({name}.reread), dimensions={listed(np.argsort(new_order))}",
+            f"{lead}{name} = {result_type} transpose({name}.reread), dimensions={back}",
         ]
     )

@@ -72,6 +72,52 @@ def test_several_draws_along_any_axis(replace):
     )
 
 
+def test_truncated_logits_are_those_that_are_picked_from(backend):
+    logits = jnp.asarray(np.random.default_rng(3).normal(size=(300, 4)), jnp.bfloat16)
+    settings = {
+        "temperature": [0.7, 1, 2, 0.1],
+        "top_k": [50, -1, 7, 0],
+        "top_p": [0.9, 0.5, 1, 1],
+        "min_p": [0, 0, 0.8, 0.01],
+    }
+    masked = keyrng.truncated_logits(logits, 0, **settings)
+    expected = np.stack(list(map(truncated, host(logits).T, *settings.values())), 1)
+    np.testing.assert_allclose(
+        masked, expected - expected.max(0, keepdims=True), rtol=1e-6, atol=1e-6
+    )
+    draw = functools.partial(keyrng.categorical, KEY, axis=0, shape=(500, 4))
+    assert_same(draw(logits, **settings), draw(masked))
+
+
+def test_truncated_logits_have_the_derivatives_of_a_fixed_mask(backend):
+    logits, is_kept = np.float32([1, -np.inf, 3, 2, -4]), np.array([True, False, True, True, False])
+
+    def ours(x, temperature):
+        return jax.nn.log_softmax(
+            keyrng.truncated_logits(x, temperature=temperature, top_k=3, min_p=1e-9)
+        )[3]
+
+    def by_hand(x, temperature):
+        return jax.nn.log_softmax(x[is_kept] / temperature)[2]
+
+    for actual, expected in zip(
+        *(jax.grad(f, (0, 1))(logits, 0.7) for f in (ours, by_hand)), strict=True
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+def test_truncated_logits_at_the_limits():
+    rows = np.float32([[1, 5, 5], [0, np.inf, np.inf], [0, np.nan, 0], [-np.inf] * 3, [0, 1, 2]])
+    masked = jax.jit(lambda x, t: keyrng.truncated_logits(x, temperature=t))(
+        rows, np.float32([0, 2, 1, 1, -1])
+    )
+    np.testing.assert_array_equal(
+        masked, [[-np.inf, 0, -np.inf], [-np.inf, 0, 0], *[[np.nan] * 3] * 3]
+    )
+    with pytest.raises(ValueError, match="logits need a value above -inf"):
+        keyrng.truncated_logits(rows)
+
+
 def test_truncated_draws_follow_their_law():
     logits = np.random.default_rng(1).normal(size=300).astype(np.float32)
     settings = {"temperature": 0.8, "top_k": 100, "top_p": 0.95, "min_p": 0.06}

@@ -8,6 +8,7 @@ import numpy as np
 
 import keyrng
 from keyrng._src.arguments import Shape, working_dtype
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.picks.categorical import draw_by_weight
 from keyrng._src.picks.operation import RowOperation
@@ -57,6 +58,6 @@ def choice(result: Any, key: jax.Array, a: Any, p: Any = None, **options: Any) -
     if options.get("replace", True):
         indices = lenient_picks(key, p, shape=shape, operation=LENIENT_PICK_BY_WEIGHTS)
     else:
-        logits = jnp.log(jnp.maximum(p.astype(working_dtype(p.dtype)), 0))
+        logits = accuracy.log(jnp.maximum(p.astype(working_dtype(p.dtype)), 0))
         indices = keyrng.categorical(key, _all_ranked(logits), shape=shape, **options)
     return jnp.take(a, indices, axis, mode="clip") if np.ndim(a) else indices

@@ -50,7 +50,7 @@ class Report:
         return rows
 
     def _cells(self) -> list[tuple[str, ...]]:
-        cells = []
+        cells: list[tuple[str, ...]] = []
         for row in self.rows:
             where = f"{_short(row.file)}:{row.line}"
             where = f"{_short(row.called_from)}, through {where}" if row.called_from else where

@@ -92,7 +92,7 @@ def common_shape(draws: Shape, **parameters: Numbers) -> Shape:
     """The broadcast of the draws' shape with those of the parameters, which may be larger."""
     for value in parameters.values():
         if value.shape and value.shape != draws:
-            return result_shape(None, draws=SimpleNamespace(shape=draws), **parameters)
+            return _broadcast_shape(None, {"draws": SimpleNamespace(shape=draws), **parameters})
     return draws
 
 

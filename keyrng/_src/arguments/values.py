@@ -10,7 +10,9 @@ from jax.typing import ArrayLike
 
 from keyrng._src.arguments.dtypes import FLOATS, INTEGERS
 from keyrng._src.arguments.known import Numbers, is_on_host
-from keyrng._src.jax_support.internals.types import ConcreteArray
+from keyrng._src.jax_support.internals.pallas import in_pallas
+from keyrng._src.jax_support.internals.types import ConcreteArray, is_traced
+from keyrng._src.jax_support.workarounds.rounding import widened_exactly
 
 Parameter = ArrayLike | Sequence[Any]
 """A number, an array, or nested lists of numbers."""
@@ -56,5 +58,7 @@ def as_floats(value: Parameter, name: str, dtype: np.dtype) -> Numbers:
     array = as_real(value, name)
     if array.dtype == dtype:
         return array
+    if is_traced(array) and array.dtype in FLOATS[:2] and dtype.itemsize > 2 and not in_pallas():
+        return widened_exactly(jnp.asarray(array), dtype)
     with np.errstate(over="ignore"):
         return array.astype(dtype)

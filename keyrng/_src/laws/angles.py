@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
 from keyrng._src.laws.law import FEW_ATTEMPTS, WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
@@ -44,7 +45,7 @@ def propose_on_circle(root: jax.Array, signed: jax.Array) -> tuple[jax.Array, ja
     tangent = sin_pi(signed) / sin_pi(0.5 - abs(signed))
     square, b = tangent * tangent, root * root
     c = (0.5 + 0.5 * b) * (1 + square) / (1 + b * square)
-    return tangent, math.e * c * jnp.exp(-c)
+    return tangent, math.e * c * accuracy.exp(-c)
 
 
 def _von_mises(stream: Stream, dtype: np.dtype, kappa: jax.Array) -> jax.Array:
@@ -71,10 +72,10 @@ def _propose_on_sphere(
     direction's shadow on a plane, whose radius has a closed form in every dimension.
     """
     exponent = jnp.where(freedom > 1, exponential_quantile(radial) * (-2 / (freedom - 1)), -np.inf)
-    radius_squared, across = -jnp.expm1(exponent), sin_pi(0.5 - abs(around))
+    radius_squared, across = -accuracy.expm1(exponent), sin_pi(0.5 - abs(around))
     cosine = jnp.sqrt(radius_squared) * sin_pi(around)
     greater = 1 + abs(cosine)
-    lesser = (jnp.exp(exponent) + radius_squared * across * across) / greater
+    lesser = (accuracy.exp(exponent) + radius_squared * across * across) / greater
     above, below = jnp.where(cosine > 0, lesser, greater), jnp.where(cosine > 0, greater, lesser)
     b = root * root
     y = (b - 1) * cosine / (below + b * above)

@@ -24,8 +24,8 @@ from jax import lax
 
 from keyrng._src.generators.generator import Words
 from keyrng._src.generators.stream import Stream, stack, unstack
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.fusion import in_own_branch
-from keyrng._src.jax_support.workarounds.rounding import uncancelled, without_regrouping
 from keyrng._src.laws.law import ALL_INTEGERS, FEW_ATTEMPTS, WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.numerics.elementary import polynomial
@@ -116,8 +116,8 @@ def search(count: Count, wide: Words, wanted: jax.Array) -> jax.Array:
         log_of_none, factor = -count.mean, count.mean
     else:
         q = 1 - count.p
-        lost = (1 - uncancelled(q)) - count.p
-        log_of_none, factor = count.n * (jnp.log(q) + lost * (1 / q)), count.p * (1 / q)
+        lost = (1 - q) - count.p
+        log_of_none, factor = count.n * (accuracy.log(q) + lost * (1 / q)), count.p * (1 / q)
 
     def is_unfinished(state: tuple) -> jax.Array:
         k, _, _, excursion = state
@@ -135,7 +135,7 @@ def search(count: Count, wide: Words, wanted: jax.Array) -> jax.Array:
         )
 
     # Unrolled, XLA would round a threshold in several ways, and so make impossible counts.
-    term = jnp.exp(log_of_none) * (1 - 2.0**-16)
+    term = accuracy.exp(log_of_none) * (1 - 2.0**-16)
     start = np.float32(0), term, jnp.ones_like(term), jnp.zeros_like(uniform)
     return lax.while_loop(is_unfinished, step, start)[-1]
 
@@ -198,7 +198,7 @@ class Hat:
             other_middle = failures + (1 - excess)
             total += deviance(other_middle, failures, 1 - excess)
             outside |= other_middle < 0
-        return jnp.where(outside, 0, jnp.exp(-total))
+        return jnp.where(outside, 0, accuracy.exp(-total))
 
     def attempt(self, wide: Words) -> jax.Array:
         """The excursion, or NaN if it is rejected."""
@@ -251,7 +251,7 @@ def _draw(stream: Stream, dtype: np.dtype, count: Count) -> jax.Array:
 
 
 def _poisson(stream: Stream, dtype: np.dtype, *rate: jax.Array) -> jax.Array:
-    high, low = without_regrouping(rate)
+    high, low = rate
     if dtype.itemsize < 8:
         # Such a dtype is full long before the greatest rate, so any beyond gives its maximum too.
         high = jnp.minimum(high, LARGEST)
@@ -259,7 +259,7 @@ def _poisson(stream: Stream, dtype: np.dtype, *rate: jax.Array) -> jax.Array:
 
 
 def _binomial(stream: Stream, dtype: np.dtype, *parameters: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, binomial_count(*without_regrouping(parameters)))
+    return _draw(stream, dtype, binomial_count(*parameters))
 
 
 def _rates(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:

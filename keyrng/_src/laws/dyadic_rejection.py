@@ -18,6 +18,7 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
 from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
@@ -61,7 +62,7 @@ class ZipfHat(NamedTuple):
 
     def chance(self, octave: jax.Array, significand: jax.Array) -> jax.Array:
         """The chance to keep the count `significand` * 2**`octave`."""
-        return jnp.exp((-1 - self.excess) * jnp.log(significand))
+        return accuracy.exp((-1 - self.excess) * accuracy.log(significand))
 
 
 class LogSeriesHat(NamedTuple):
@@ -82,14 +83,14 @@ class LogSeriesHat(NamedTuple):
         rate = jnp.where(rate > 2.0**-60, jnp.minimum(rate, 64), 2.0**-60)
         knee = jnp.maximum(127 - ((lax.bitcast_convert_type(rate, np.int32) + 2**22) >> 23), 0)
         decay = rate * power_of_two(knee)
-        return cls(rate, knee, decay, jnp.exp(rate - decay) / (1 - jnp.exp(-decay)))
+        return cls(rate, knee, decay, accuracy.exp(rate - decay) / (1 - accuracy.exp(-decay)))
 
     def octave(self, word: jax.Array) -> jax.Array:
         """The int32 octave that a word picks."""
         # The tail takes the small uniforms, which floats resolve best. The unit is its mass.
         uniform = ((word >> 1).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-31
         place = uniform * (1 + self.knee.astype(np.float32) / self.tail)
-        beyond = (jnp.log(place) * (-1 / self.decay)).astype(np.int32)
+        beyond = (accuracy.log(place) * (-1 / self.decay)).astype(np.int32)
         before = jnp.minimum(((place - 1) * self.tail).astype(np.int32), self.knee - 1)
         return jnp.where(place <= 1, self.knee + beyond, before)
 
@@ -97,7 +98,7 @@ class LogSeriesHat(NamedTuple):
         """The chance to keep the count `significand` * 2**`octave`."""
         steps = (octave - self.knee + 1).astype(np.float32)
         allowed = jnp.where(steps > 0, steps * self.decay, self.rate)
-        return jnp.exp(allowed - self.rate * power_of_two(octave) * significand) / significand
+        return accuracy.exp(allowed - self.rate * power_of_two(octave) * significand) / significand
 
 
 def propose_in(octave: jax.Array, word: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.uniform import SIGNED
 
@@ -13,12 +14,12 @@ def exponential_quantile(signed: jax.Array) -> jax.Array:
     """-log(1 - u), to full relative precision at both ends. It is positive and finite."""
     above = jnp.where(signed > 0, 1 - signed, -signed)
     # Adding back what 1 - u lost to rounding gives the accuracy of log1p with a single logarithm.
-    return jnp.where(signed > 0, (above - 1) + signed, 0) - jnp.log(above)
+    return jnp.where(signed > 0, (above - 1) + signed, 0) - accuracy.log(above)
 
 
 def gumbel_quantile(signed: jax.Array) -> jax.Array:
     """-log(-log(u))."""
-    return -jnp.log(exponential_quantile(-signed))
+    return -accuracy.log(exponential_quantile(-signed))
 
 
 def _exponential(stream: Stream, dtype: np.dtype) -> jax.Array:

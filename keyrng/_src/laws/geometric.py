@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
 from keyrng._src.laws.integers import BITS
 from keyrng._src.laws.law import ALL_INTEGERS, Kernels, Law
@@ -32,7 +33,7 @@ def _geometric(stream: Stream, dtype: np.dtype, p: jax.Array) -> jax.Array:
     exponent = lax.bitcast_convert_type(p, word) >> jnp.finfo(p.dtype).nmant
     unit_run = jnp.finfo(p.dtype).maxexp - 2 - (6 if bits == 32 else 16)
     length = word.type(1) << (unit_run - exponent.clip(unit_run - bits + 1, unit_run))
-    rate = jnp.minimum(-jnp.log1p(-p), 2.0**100)
+    rate = jnp.minimum(-accuracy.log1p(-p), 2.0**100)
     runs = exponential_quantile(-SIGNED.define(stream, p.dtype)) / (rate * length.astype(p.dtype))
 
     place = BITS.define(part_of(stream, 0), word) & (length - 1)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.generators.stream import Stream
-from keyrng._src.jax_support.workarounds.rounding import without_regrouping
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.counts import Count, attempt_excursion, binomial_count, deviance
 from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
@@ -56,7 +56,7 @@ def urn_of(good: jax.Array, bad: jax.Array, sample: jax.Array) -> Urn:
     # An empty sample has x = 0 in any urn, so it gets one in which no mean is 0.
     n, marked = jnp.minimum(rarer, fewer), jnp.maximum(jnp.maximum(rarer, fewer), 1)
     total = jnp.maximum(total, 2)
-    pairs: Sequence[Pair] = without_regrouping([to_pair(count) for count in (n, marked, total)])
+    pairs: Sequence[Pair] = [to_pair(count) for count in (n, marked, total)]
     binomial = binomial_count(*pairs[0], *divide(pairs[1], pairs[2]))
     base = binomial.base.astype(np.int32)
     left = (total - n).astype(np.float32)
@@ -77,7 +77,7 @@ def chance_to_keep(urn: Urn, excursion: jax.Array) -> jax.Array:
         total += deviance(middle, mean, sign * (excursion - urn.binomial.rest) + 0.5)
         # No deviance is below -1 / (24 mean), so this keeps the chance at most 1.
         total += (1 / 24) / mean - jnp.where(middle < 1, np.float32(_MISSED_AT_ZERO), 0)
-    return jnp.exp(-total)
+    return accuracy.exp(-total)
 
 
 def _hypergeometric(stream: Stream, dtype: np.dtype, *counts: jax.Array) -> jax.Array:

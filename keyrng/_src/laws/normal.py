@@ -13,6 +13,7 @@ from jax import lax
 
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.internals.pallas import in_pallas
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.rounding import scaled_integer
 from keyrng._src.laws.law import ALL_FLOATS, Kernels, Law
 from keyrng._src.laws.normal_depth_tables import (
@@ -80,7 +81,7 @@ def _ratio_double(depth: jax.Array) -> jax.Array:
 def normal_double(word: jax.Array) -> jax.Array:
     """From the word's 52 high bits."""
     u = scaled_integer((word >> 12).astype(np.int64) * 4 + (1 - 2**53), 2.0**-53)
-    return u * _ratio_double(-jnp.log((1 - u) * (1 + u)))
+    return u * _ratio_double(-accuracy.log((1 - u) * (1 + u)))
 
 
 def full_tailed_normal(high: jax.Array, low: jax.Array, dtype: np.dtype) -> jax.Array:
@@ -96,7 +97,7 @@ def full_tailed_normal(high: jax.Array, low: jax.Array, dtype: np.dtype) -> jax.
     gap, size = fraction(high, low), fraction(high ^ np.uint32(2**31 - 1), ~low)
     complement = gap * (1 + size)
     if dtype == np.float64:
-        depth = jnp.maximum(-jnp.log(complement), 0)
+        depth = jnp.maximum(-accuracy.log(complement), 0)
         far = polynomial(FAR_DOUBLE_POLYNOMIAL, depth - 40)
         ratio = jnp.where(depth > 36, far, _ratio_double(depth))
     else:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
 from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.truncated import long_normal
@@ -34,11 +35,11 @@ def _or_nan(parameter: jax.Array) -> jax.Array:
 
 def _laplace(signed: jax.Array) -> jax.Array:
     """Mirrored, as JAX's is."""
-    return jnp.copysign(jnp.log(2 * abs(signed)), signed)
+    return jnp.copysign(accuracy.log(2 * abs(signed)), signed)
 
 
 def _logistic(signed: jax.Array) -> jax.Array:
-    return jnp.copysign(jnp.log(abs(signed) / (1 - abs(signed))), -signed)
+    return jnp.copysign(accuracy.log(abs(signed) / (1 - abs(signed))), -signed)
 
 
 def _rayleigh(signed: jax.Array, scale: jax.Array) -> jax.Array:
@@ -46,19 +47,19 @@ def _rayleigh(signed: jax.Array, scale: jax.Array) -> jax.Array:
 
 
 def _pareto(signed: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.exp(exponential_quantile(signed) * (1 / at_least_tiny(_or_nan(b))))
+    return accuracy.exp(exponential_quantile(signed) * (1 / at_least_tiny(_or_nan(b))))
 
 
 def _weibull(signed: jax.Array, scale: jax.Array, concentration: jax.Array) -> jax.Array:
     # The power is applied in two halves, since it may overflow where the result does not.
     half_power = 0.5 / at_least_tiny(_or_nan(concentration))
-    root = made_finite(jnp.exp(jnp.log(exponential_quantile(signed)) * half_power))
+    root = made_finite(accuracy.exp(accuracy.log(exponential_quantile(signed)) * half_power))
     root = jnp.where((scale == np.inf) & (root == 0), 1, root)
     return _or_nan(scale) * root * root
 
 
 def _lognormal(signed: jax.Array, sigma: jax.Array) -> jax.Array:
-    return jnp.exp(made_finite(sigma) * long_normal(signed))
+    return accuracy.exp(made_finite(sigma) * long_normal(signed))
 
 
 def _law(name: str, quantile: Callable, drift: float, *ranges: tuple[float, float]) -> Law:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.generators.stream import Stream
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.truncated_tables import DOUBLE_EXCESS, SINGLE_EXCESS
 from keyrng._src.laws.uniform import SIGNED, round_down
@@ -51,7 +52,7 @@ def interval_between(lower: jax.Array, upper: jax.Array) -> Interval:
     excess = hazard_excess(anchor)
 
     def density(x: jax.Array) -> jax.Array:
-        return (anchor + excess) * jnp.exp((anchor - x) * (anchor + x) / 2)
+        return (anchor + excess) * accuracy.exp((anchor - x) * (anchor + x) / 2)
 
     densities = density(lower), density(upper)
     low, high = densities[0] / hazard(abs(lower)), densities[1] / hazard(abs(upper))
@@ -80,7 +81,7 @@ def _distance(depth: jax.Array, interval: Interval) -> jax.Array:
     for _ in range(2 if depth.dtype == np.float64 else 1):
         excess = hazard_excess(anchor + distance)
         slope = anchor + distance + excess
-        miss = distance * (anchor + distance / 2) + jnp.log(slope / rate) - depth
+        miss = distance * (anchor + distance / 2) + accuracy.log(slope / rate) - depth
         distance -= miss / (slope - miss * excess / 2)
     return distance
 
@@ -88,7 +89,9 @@ def _distance(depth: jax.Array, interval: Interval) -> jax.Array:
 def quantile(signed: jax.Array, interval: Interval) -> jax.Array:
     """The value at a `SIGNED` uniform. Rounding may put it just outside the interval."""
     if_negative, if_positive = _tails(signed, interval)
-    size = interval.anchor + _distance(-jnp.log(jnp.minimum(if_negative, if_positive)), interval)
+    size = interval.anchor + _distance(
+        -accuracy.log(jnp.minimum(if_negative, if_positive)), interval
+    )
     is_negative = (interval.upper <= 0) | ((interval.lower < 0) & (if_negative < if_positive))
 
     # Where the density hardly changes, the tails cancel. There a series bends the uniform instead.

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.numerics.bessel_ratio import remainder
 from keyrng._src.numerics.elementary import sin_pi
 
@@ -45,8 +46,8 @@ def angle_slope(d: int, kappa: jax.Array, angle: jax.Array) -> jax.Array:
         w, sine = shape_at(start + span * place)
         log_ratio = kappa * (2 * (own - w))
         if d > 2:
-            log_ratio += (d - 2) * jnp.log(jnp.maximum(sine / own_sine, limits.tiny))
-        return total + weight * (mean - w) * jnp.exp(log_ratio), None
+            log_ratio += (d - 2) * accuracy.log(jnp.maximum(sine / own_sine, limits.tiny))
+        return total + weight * (mean - w) * accuracy.exp(log_ratio), None
 
     places, weights = np.polynomial.legendre.leggauss(nodes)
     rule = np.stack([(places + 1) / 2, weights], -1).astype(angle.dtype)

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from keyrng._src.jax_support.workarounds import accuracy
+
 
 def polynomial(coefficients: Sequence[Any], x: jax.Array) -> jax.Array:
     """Horner's rule. Coefficients run from the highest degree down."""
@@ -20,12 +22,12 @@ def polynomial(coefficients: Sequence[Any], x: jax.Array) -> jax.Array:
 def shifted_log(x: jax.Array, is_shifted: jax.Array) -> jax.Array:
     """log(1 + x) where shifted and log(x) elsewhere. XLA's `log1p` is less accurate."""
     total = jnp.where(is_shifted, 1 + x, x)
-    return jnp.log(total) + jnp.where(is_shifted, x - (total - 1), 0)
+    return accuracy.log(total) + jnp.where(is_shifted, x - (total - 1), 0)
 
 
 def times_exp(factor: jax.Array, exponent: jax.Array) -> jax.Array:
     """factor * exp(exponent), also where the second alone would leave the dtype's range."""
-    half = jnp.exp(exponent / 2)
+    half = accuracy.exp(exponent / 2)
     return factor * half * half
 
 

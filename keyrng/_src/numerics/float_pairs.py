@@ -89,6 +89,26 @@ def add(a: Pair, b: Pair) -> Pair:
     return fast_two_sum(high, error + (a.low + b.low))
 
 
+def signed_sum(a: Pair, b: Pair) -> Pair:
+    """The sum of any two numbers."""
+    high, error = two_sum(a.high, b.high)
+    return two_sum(high, error + (a.low + b.low))
+
+
+def multiply(a: Pair, b: Pair) -> Pair:
+    """The product. Only exact products enter its high half, so no fused operation can change it."""
+    (a_top, a_end), (b_top, b_end) = _split_digits(a.high), _split_digits(b.high)
+    middle = two_sum(a_top * b_end, a_end * b_top)
+    small = middle.low + a_end * b_end + (a.high * b.low + a.low * b.high)
+    return signed_sum(Pair(a_top * b_top, small), Pair(middle.high, jnp.zeros_like(small)))
+
+
+def split_float64(number: float) -> Pair:
+    """The pair of a constant."""
+    high = np.float32(number)
+    return Pair(jnp.asarray(high), jnp.asarray(np.float32(number - float(high))))
+
+
 def divide(a: Pair, b: Pair) -> Pair:
     """The quotient."""
     rough = a.high / b.high

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.fusion import per_element
 from keyrng._src.numerics.elementary import polynomial
 
@@ -49,9 +50,9 @@ def relative_log_slope(a: jax.Array, relative_log: jax.Array) -> jax.Array:
         lengths.asymptotic,
     )
     relative_log = jnp.where(is_zero, 0, relative_log)
-    x = scale_of(a) * jnp.exp(relative_log)
+    x = scale_of(a) * accuracy.exp(relative_log)
     is_low = x < a + 2
-    log_x = relative_log + jnp.log(scale_of(a))
+    log_x = relative_log + accuracy.log(scale_of(a))
     low, gap = _series(a, jnp.where(is_low, x, 0), log_x, lengths.series)
     high = _continued_fraction(a, jnp.where(is_low, a + 2, x), gap + 1 / a, lengths.fraction)
     outer = jnp.where(is_low, low, high) - jnp.where(a < 1, 0, 1 / a)
@@ -66,7 +67,7 @@ def value_slope(a: jax.Array, x: jax.Array) -> jax.Array:
     is_limit = is_zero | is_infinite
     a, x = jnp.where(is_limit, 1, a), jnp.where(is_limit, 1, x)
     ratio = x / scale_of(a)
-    slope = x * relative_log_slope(a, jnp.log(ratio)) + jnp.where(a < 1, 0, ratio)
+    slope = x * relative_log_slope(a, accuracy.log(ratio)) + jnp.where(a < 1, 0, ratio)
     return jnp.where(is_limit, is_infinite.astype(x.dtype), slope)
 
 
@@ -79,7 +80,7 @@ def _series(
     """
     far = a + (terms + 1)
     tail = polynomial([1 / 252, -1 / 120, 1 / 12], 1 / (far * far))
-    total = gap = log_x - (jnp.log(far) - (0.5 + tail / far) / far)
+    total = gap = log_x - (accuracy.log(far) - (0.5 + tail / far) / far)
     for n in range(terms, 0, -1):
         step = 1 / (a + n)
         gap = gap + step

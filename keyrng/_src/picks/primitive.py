@@ -24,6 +24,7 @@ from keyrng._src.jax_support.internals.lowering import (
     program_platforms,
     register_lowering,
 )
+from keyrng._src.laws.platform import lowering_for
 from keyrng._src.picks.kernel_call import KernelCall
 from keyrng._src.picks.operation import RowOperation, RowRequest
 
@@ -60,19 +61,21 @@ def _uses_kernel(request: RowRequest, operands: Sequence[Any]) -> bool:
     return load_library("cpu") is not None
 
 
-def _lower(ctx: Any, *operands: Any, request: RowRequest, is_cpu: bool) -> Sequence[Any]:
+def _lower(ctx: Any, *operands: Any, request: RowRequest, platform: str) -> Sequence[Any]:
     def define(*arrays: jax.Array) -> jax.Array:
         results = request.operation.define(*arrays, width=request.width)
         return jnp.broadcast_to(results, (*batch_shape(arrays), request.width))
 
-    can_call = is_cpu and has_cpu_handlers(program_platforms(ctx)) and not is_export(ctx)
+    can_call = platform == "cpu" and has_cpu_handlers(program_platforms(ctx)) and not is_export(ctx)
     if can_call and _uses_kernel(request, ctx.avals_in):
         note_served(request.site, Server.KERNEL)
         rule: Any = KernelCall(request, ctx.avals_in, partition_count(ctx)).lower
     else:
         rule = lower_fun(define, multiple_results=False)
-    return lower_plainly(rule, ctx, *operands)
+    with lowering_for(platform):
+        return lower_plainly(rule, ctx, *operands)
 
 
-register_lowering(rows_p, functools.partial(_lower, is_cpu=False))
-register_lowering(rows_p, functools.partial(_lower, is_cpu=True), "cpu")
+register_lowering(rows_p, functools.partial(_lower, platform="other"))
+for _platform in "cpu", "tpu":
+    register_lowering(rows_p, functools.partial(_lower, platform=_platform), _platform)

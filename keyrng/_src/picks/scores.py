@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from keyrng._src.arguments import FLOATS, Numbers, Shape, known_value, require, static_size
+from keyrng._src.jax_support.workarounds.rounding import settled
 from keyrng._src.picks.gumbel_top_k import FAR
 from keyrng._src.picks.weighing import LARGEST_DEFICIT, rounding_share
 
@@ -15,8 +16,11 @@ _DECISIVE_GAP = 64.0
 
 
 def as_scores(values: jax.Array) -> jax.Array:
-    """Floats stay as they are, since the kernels read half precision."""
-    return values if values.dtype in FLOATS else values.astype(np.float32)
+    """Floats stay as they are, since the kernels read half precision.
+
+    A score is compared with the largest of its row, so every pass must read the same bits.
+    """
+    return settled(values if values.dtype in FLOATS else values.astype(np.float32))
 
 
 def as_float_logits(logits: jax.Array) -> jax.Array:

@@ -18,9 +18,17 @@ from jax import lax
 
 from keyrng._src.arguments import static_size
 from keyrng._src.jax_support.workarounds.fusion import in_own_branch
-from keyrng._src.laws.permutation import scramble
-from keyrng._src.laws.uniform import signed_float
+from keyrng._src.laws.platform import is_for_cpu
+from keyrng._src.picks.flat_walk import flat_walk, suits_flat_walk
 from keyrng._src.picks.operation import RowOperation
+from keyrng._src.picks.tree_steps import (
+    entries_at,
+    partner_share,
+    partner_weight,
+    positions_in,
+    step_down,
+    takes_partner,
+)
 from keyrng._src.picks.weighing import Weighing, by_logits, by_scaled_logits, by_weights
 
 Weigh = Callable[[jax.Array], jax.Array]
@@ -37,6 +45,9 @@ def _pick_by_logits(logits: jax.Array, words: jax.Array, *scaling: jax.Array, wi
     def with_greedy_rows() -> jax.Array:
         return jnp.where(is_greedy, lax.argmax(logits, logits.ndim - 1, np.int32)[..., None], picks)
 
+    if not is_for_cpu():
+        # A branch would make the host wait for the device.
+        return with_greedy_rows()
     return in_own_branch(is_greedy.any(), with_greedy_rows, lambda: picks)
 
 
@@ -49,7 +60,7 @@ def _pick_leniently(weighing: Callable[[jax.Array], Weighing]) -> Callable[..., 
 
     def pick(scores: jax.Array, words: jax.Array, *, width: int) -> jax.Array:
         picks = _pick_leaf(words, scores, weighing(scores))
-        n, positions = jnp.uint32(scores.shape[-1]), _positions(scores).astype(np.uint32)
+        n, positions = jnp.uint32(scores.shape[-1]), positions_in(scores).astype(np.uint32)
         ranks = jnp.where(scores == np.inf, n + positions, 2 * n)
         first = jnp.where(jnp.isnan(scores), positions, ranks).min(-1, keepdims=True)
         return jnp.where(picks < 0, lax.rem(first, n).astype(np.int32), picks)
@@ -83,44 +94,12 @@ def _pick_leaf(words: jax.Array, scores: jax.Array, weighing: Weighing) -> jax.A
     n = scores.shape[-1]
     if isinstance(n, int):
         walk = _knockout if n <= _LONGEST_KNOCKOUT else _walk
+        if walk is _walk and not is_for_cpu() and suits_flat_walk(words, scores):
+            walk = flat_walk
     else:
         walk = _walk_of_any_width
     leaf, total = walk(words, scores, weighing.weigh)
     return jnp.where(weighing.is_valid(total), leaf, -1)
-
-
-def _entries(table: jax.Array, index: jax.Array) -> jax.Array:
-    return jnp.take_along_axis(
-        table, index, -1, mode="promise_in_bounds", wrap_negative_indices=False
-    )
-
-
-def _positions(array: jax.Array) -> jax.Array:
-    return lax.broadcasted_iota(np.int32, array.shape, array.ndim - 1)
-
-
-def _partner(weight: jax.Array, position: jax.Array, size: Any) -> jax.Array:
-    """Entry i of a level pairs with entry i + size // 2. If the size is odd, entry 0 is alone."""
-    return jnp.where(position < size % 2, 0, weight)
-
-
-def _share(own: jax.Array, partner: jax.Array) -> jax.Array:
-    """The partner's share of a pair, less 1 if it is over half: like a value of the law SIGNED."""
-    lesser = jnp.minimum(own, partner) / (own + partner)
-    return jnp.where(partner > own, -jnp.maximum(lesser, 2.0**-64), lesser).astype(np.float32)
-
-
-def _takes_partner(words: jax.Array, share: jax.Array, level: Any) -> jax.Array:
-    # Each level hashes a uniform word of its own from the draw's 64 bits.
-    seed = words[..., :1] + jnp.uint32(level) * np.uint32(0xC2B2AE35)
-    fraction = signed_float(scramble(scramble(seed) + words[..., 1:]))
-    is_below, is_positive = fraction < share, fraction > 0
-    return jnp.where(share < 0, is_below | is_positive, is_below & is_positive)
-
-
-def _step(words: jax.Array, node: Any, share: jax.Array, level: Any, size: Any) -> jax.Array:
-    """From a pair's sum down to one of the pair, in a level of that size."""
-    return jnp.where(_takes_partner(words, share, level), node + size // 2, node)
 
 
 def _knockout(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array, jax.Array]:
@@ -132,8 +111,8 @@ def _knockout(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Ar
         half, alone = divmod(len(entries), 2)
         for i in range(alone, alone + half):
             (own_leaf, own), (partner_leaf, partner) = entries[i], entries[i + half]
-            takes_partner = _takes_partner(words, _share(own, partner), level)
-            entries[i] = jnp.where(takes_partner, partner_leaf, own_leaf), own + partner
+            is_partner = takes_partner(words, partner_share(own, partner), level)
+            entries[i] = jnp.where(is_partner, partner_leaf, own_leaf), own + partner
         del entries[alone + half :]
     return entries[0]
 
@@ -143,12 +122,12 @@ def _walk(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array,
     sums, shares = [weigh(scores)], []
     while (size := sums[-1].shape[-1]) > 1:
         own, partner = sums[-1][..., : size - size // 2], sums[-1][..., size // 2 :]
-        partner = _partner(partner, _positions(partner), size) if size % 2 else partner
+        partner = partner_weight(partner, positions_in(partner), size) if size % 2 else partner
         sums.append(own + partner)
-        shares.append(_share(own, partner))
+        shares.append(partner_share(own, partner))
     # The first step needs no gather. XLA would fold its constant indices into a huge array.
     top_share = shares.pop()
-    node = _step(words, np.int32(0), top_share, len(shares), 2)
+    node = step_down(words, np.int32(0), top_share, len(shares), 2)
     sizes, depth = [level.shape[-1] for level in sums[:-1]], len(shares)
 
     # The lowest levels are large, so with few draws only the shares that they reach are computed.
@@ -160,18 +139,21 @@ def _walk(words: jax.Array, scores: jax.Array, weigh: Weigh) -> tuple[jax.Array,
         starts = itertools.accumulate(sizes[stored_from + 1 : -1], initial=0)
         levels = [list(starts), range(stored_from, depth), sizes[stored_from:-1]]
         node, _ = lax.scan(
-            lambda node, at: (_step(words, node, _entries(table, node + at[0]), *at[1:]), None),
+            lambda node, at: (
+                step_down(words, node, entries_at(table, node + at[0]), *at[1:]),
+                None,
+            ),
             node,
             tuple(np.array(levels, np.int32)),
             reverse=True,
         )
     for level in reversed(range(min(depth, stored_from))):
         own, partner = (
-            _entries(sums[level], index) if level else weigh(_entries(scores, index))
+            entries_at(sums[level], index) if level else weigh(entries_at(scores, index))
             for index in (node, node + sizes[level] // 2)
         )
-        share = _share(own, _partner(partner, node, sizes[level]))
-        node = _step(words, node, share, level, sizes[level])
+        share = partner_share(own, partner_weight(partner, node, sizes[level]))
+        node = step_down(words, node, share, level, sizes[level])
     return node, sums[-1]
 
 
@@ -180,17 +162,17 @@ def _walk_of_any_width(
 ) -> tuple[jax.Array, jax.Array]:
     """The same walk for a symbolic number of scores: 31 levels, each stored at full width."""
     levels, last = jnp.arange(31, dtype=np.int32), jnp.int32(scores.shape[-1] - 1)
-    sizes, positions = (last >> levels) + 1, _positions(scores)
+    sizes, positions = (last >> levels) + 1, positions_in(scores)
 
     def add_pairs(sums: jax.Array, size: jax.Array) -> tuple[jax.Array, jax.Array]:
-        partner = _partner(
-            _entries(sums, jnp.minimum(positions + size // 2, last)), positions, size
+        partner = partner_weight(
+            entries_at(sums, jnp.minimum(positions + size // 2, last)), positions, size
         )
-        return sums + partner, _share(sums, partner)
+        return sums + partner, partner_share(sums, partner)
 
     totals, shares = lax.scan(add_pairs, weigh(scores), sizes)
     node, _ = lax.scan(
-        lambda node, at: (_step(words, node, _entries(at[0], node), *at[1:]), None),
+        lambda node, at: (step_down(words, node, entries_at(at[0], node), *at[1:]), None),
         jnp.zeros_like(words[..., :1], np.int32),
         (shares, levels, sizes),
         reverse=True,

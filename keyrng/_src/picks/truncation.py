@@ -10,7 +10,8 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.arguments import Shape, as_real, require_within, working_dtype
-from keyrng._src.picks.cutoff import CUTOFF
+from keyrng._src.jax_support.workarounds import accuracy
+from keyrng._src.picks.cutoff import cutoff
 from keyrng._src.picks.primitive import on_rows
 
 _ALMOST_ONE = 1 + 2.0**-20
@@ -104,11 +105,19 @@ def scale_and_floor(logits: jax.Array, given: Truncation | None) -> tuple[Any, .
         conditions += [top_p >= 0, top_p <= _ALMOST_ONE]
     if given.min_p is not None:
         min_p = per_row(given.min_p)
-        gap = jnp.log(jnp.clip(min_p, limits.tiny, 1)) * (1 + 4 * limits.eps)
+        gap = accuracy.log(jnp.clip(min_p, limits.tiny, 1)) * (1 + 4 * limits.eps)
         gap = jnp.where(min_p > 0, gap * temperature, -np.inf)
         conditions += [min_p >= 0, min_p <= _ALMOST_ONE]
 
     scale = jnp.where(functools.reduce(operator.and_, conditions), scale, 0)
     if given.top_k is None and given.top_p is None and given.min_p is None:
         return scale, gap
-    return scale, on_rows(CUTOFF, logits, scale, top_k, dropped, gap, dtype=real)
+    return scale, on_rows(
+        cutoff(given.top_k is not None, given.top_p is not None),
+        logits,
+        scale,
+        top_k,
+        dropped,
+        gap,
+        dtype=real,
+    )

@@ -12,7 +12,9 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.arguments import working_dtype
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.rounding import divide_by_shared
+from keyrng._src.laws.platform import is_for_tpu
 from keyrng._src.picks.operation import RowOperation
 
 LARGEST_DEFICIT = 0.25
@@ -41,17 +43,22 @@ def relative_to(top: jax.Array, logits: jax.Array) -> jax.Array:
 def by_logits(logits: jax.Array) -> Weighing:
     """The weights exp(logits)."""
     top = widened(logits).max(-1, keepdims=True)
-    return Weighing(lambda x: jnp.exp(relative_to(top, widened(x))), lambda total: total > 0)
+    return Weighing(lambda x: accuracy.exp(relative_to(top, widened(x))), lambda total: total > 0)
 
 
-def scaled_gaps(top: jax.Array, logits: jax.Array, scale: jax.Array) -> jax.Array:
+def finite_scaled_gaps(top: jax.Array, logits: jax.Array, scale: jax.Array) -> jax.Array:
     """(logits - top) * scale. The difference comes first, so that large logits keep their spacing.
 
     Under a small scale both terms are halved, since their difference could overflow.
     """
     half = jnp.where(scale < 1, scale.dtype.type(0.5), 1)
     rate = jnp.minimum(scale / half, jnp.finfo(scale.dtype).max)
-    return jnp.where(logits == top, 0, (logits * half - top * half) * rate)
+    return (logits * half - top * half) * rate
+
+
+def scaled_gaps(top: jax.Array, logits: jax.Array, scale: jax.Array) -> jax.Array:
+    """`finite_scaled_gaps`, in which logits of +inf share everything."""
+    return jnp.where(logits == top, 0, finite_scaled_gaps(top, logits, scale))
 
 
 def by_scaled_logits(logits: jax.Array, scale: jax.Array, floor: jax.Array) -> Weighing:
@@ -60,7 +67,7 @@ def by_scaled_logits(logits: jax.Array, scale: jax.Array, floor: jax.Array) -> W
 
     def weigh(x: jax.Array) -> jax.Array:
         x = widened(x)
-        return jnp.where(x < floor, 0, jnp.exp(scaled_gaps(top, x, scale)))
+        return jnp.where(x < floor, 0, accuracy.exp(scaled_gaps(top, x, scale)))
 
     return Weighing(weigh, lambda total: (total > 0) & (top > -np.inf) & (scale > 0))
 
@@ -89,11 +96,32 @@ def _magnified(weights: jax.Array) -> jax.Array:
     return jnp.where(weights < smallest, subnormal, weights * 2.0**64)
 
 
+def _lacks_bits(weights: jax.Array) -> bool:
+    """A TPU cannot read a float64 as an integer, and has no subnormal ones to rescue."""
+    return weights.dtype == np.float64 and is_for_tpu()
+
+
+def _by_plain_weights(weights: jax.Array, is_lenient: bool) -> Weighing:
+    top, least = weights.max(-1, keepdims=True), weights.min(-1, keepdims=True)
+
+    def is_valid(total: jax.Array) -> jax.Array:
+        allowed = np.inf if is_lenient else _allowed_deficit(total, weights.dtype)
+        return (total > 0) & (top < np.inf) & (-least / top <= allowed)
+
+    return Weighing(lambda x: jnp.where(x <= 0, 0, x / top), is_valid)
+
+
+def _allowed_deficit(total: jax.Array, dtype: np.dtype) -> jax.Array:
+    return jnp.minimum(total * rounding_share(dtype), LARGEST_DEFICIT)
+
+
 def by_weights(weights: jax.Array, *, is_lenient: bool = False) -> Weighing:
     """The weights over their largest. One that is negative by rounding counts as 0.
 
     If lenient, so does any negative one.
     """
+    if _lacks_bits(weights):
+        return _by_plain_weights(weights, is_lenient)
     top, most_negative = (_largest_bits(widened(weights), kind) for kind in "iu")
 
     def rescaled(x: jax.Array) -> jax.Array:
@@ -105,7 +133,7 @@ def by_weights(weights: jax.Array, *, is_lenient: bool = False) -> Weighing:
 
     def is_valid(total: jax.Array) -> jax.Array:
         deficit = divide_by_shared(rescaled(abs(most_negative)), rescaled(top))
-        allowed = jnp.minimum(total * rounding_share(weights.dtype), LARGEST_DEFICIT)
+        allowed = _allowed_deficit(total, weights.dtype)
         is_signed_well = (_as_integers(most_negative) >= 0) | (
             deficit <= (np.inf if is_lenient else allowed)
         )
@@ -117,8 +145,10 @@ def by_weights(weights: jax.Array, *, is_lenient: bool = False) -> Weighing:
 def as_logits(weights: jax.Array, *, width: int) -> jax.Array:
     """The logarithms of weights, even of subnormal ones. Any that is not positive gives -inf."""
     x = widened(weights)
+    if _lacks_bits(x):
+        return accuracy.log(jnp.maximum(x, 0))
     is_subnormal = x < jnp.finfo(x.dtype).tiny
-    logits = jnp.log(jnp.where(is_subnormal, _magnified(x), x))
+    logits = accuracy.log(jnp.where(is_subnormal, _magnified(x), x))
     logits = jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
     return jnp.where(_as_integers(x) > 0, logits, -np.inf)
 

@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from keyrng._src.arguments import Shape, as_counter, checks_values, known_value, static_size
+from keyrng._src.arguments import FLOATS, Shape, as_counter, checks_values, known_value, static_size
 from keyrng._src.backends.usage import call_at_site, logs, needs_site
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.internals.types import is_eager_on
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
+from keyrng._src.jax_support.workarounds.rounding import settled
 from keyrng._src.keys.keys import check_key, typed_if_foreign
 from keyrng._src.keys.source import generator_of, open_key
 from keyrng._src.numerics.wide import to_wide
@@ -46,7 +47,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         if start is not None:
             source = dataclasses.replace(source, start=start)
         sample = functools.partial(body, **dict(zip(names, static, strict=True)))
-        return with_sharding(sample, out_sharding)(source, *arrays)
+        return with_sharding(sample, out_sharding)(source, *jax.tree.map(_settled_if_half, arrays))
 
     run.__name__ = body.__name__.lstrip("_")
     jitted = jax.jit(run, static_argnums=range(3, 5 + len(names)))
@@ -99,6 +100,11 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
 def is_zero(value: Any) -> bool:
     """Whether a parameter is Python's 0, which a body can know without being sent it."""
     return type(value) in (int, float) and value == 0
+
+
+def _settled_if_half(array: Any) -> Any:
+    is_half = getattr(array, "dtype", None) in FLOATS[:2]
+    return settled(array) if is_half and not in_pallas() else array
 
 
 def _scalar_in_jax(value: Any) -> Any:

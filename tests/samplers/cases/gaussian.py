@@ -72,9 +72,10 @@ def _orthogonal_laws():
     ]
 
 
-def _double_sided_maxwell(random, key, shape, dtype, loc, scale, offset=0):
+def _double_sided_maxwell(random, key, shape, dtype, loc, scale, offset=None):
+    options = {} if offset is None else {"offset": offset}
     leading = shape[: len(shape) - np.ndim(loc)]
-    return random.double_sided_maxwell(key, loc, scale, leading, dtype, offset=offset)
+    return random.double_sided_maxwell(key, loc, scale, leading, dtype, **options)
 
 
 SAMPLERS = [

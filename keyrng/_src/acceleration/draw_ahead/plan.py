@@ -162,7 +162,8 @@ def _chained(body: Body, independent: list[int], moved: list[Operation]) -> list
     operations, places = moved, None
     while True:
         used = {value for operation in operations for value in operation.inputs}
-        used.update(body.next_carried[place] for place in places or ())
+        if places:
+            used.update(body.next_carried[place] for place in places)
         found = [place for place in independent if body.carried[place] in used]
         if found == places:
             return found

@@ -10,6 +10,7 @@ import keyrng
 from keyrng._src.acceleration.fallback import Fallback, Reason
 from keyrng._src.acceleration.libraries.patching import function_patch
 from keyrng._src.arguments import working_dtype
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.integers import BITS
 from keyrng._src.picks.primitive import on_rows
@@ -36,7 +37,7 @@ def _evenly(
     result: Any, rng_key: jax.Array, weights: jax.Array, num_samples: int, is_systematic: bool
 ) -> jax.Array:
     _require_one_axis(weights)
-    log_weights = jnp.log(weights.astype(working_dtype(weights.dtype)))
+    log_weights = accuracy.log(weights.astype(working_dtype(weights.dtype)))
     method: Any = "systematic" if is_systematic else "stratified"
     return _as_blackjax(result, weights, keyrng.resample(rng_key, log_weights, num_samples, method))
 

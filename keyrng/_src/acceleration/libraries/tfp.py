@@ -14,6 +14,7 @@ from keyrng._src.acceleration import large_counts
 from keyrng._src.acceleration.adapters import aligned
 from keyrng._src.acceleration.libraries.patching import function_patch
 from keyrng._src.arguments import working_dtype
+from keyrng._src.jax_support.workarounds import accuracy
 
 _DISTRIBUTIONS = "tensorflow_probability.substrates.jax.distributions"
 _BACKEND = "tensorflow_probability.python.internal.backend.jax.random_generators"
@@ -28,7 +29,9 @@ def _poisson(
     seed: Any = None,
     name: Any = None,
 ) -> jax.Array:
-    rates = jnp.exp(log_rates.astype(working_dtype(log_rates.dtype))) if rates is None else rates
+    rates = (
+        accuracy.exp(log_rates.astype(working_dtype(log_rates.dtype))) if rates is None else rates
+    )
     return large_counts.poisson(seed, rates, result.shape).astype(result.dtype)
 
 
@@ -69,11 +72,11 @@ def _gamma(
     work = working_dtype(result.dtype)
     if not log_space:
         return _plain_gamma(
-            result, seed, concentration, jnp.exp(log_rate) if log_rate is not None else rate
+            result, seed, concentration, accuracy.exp(log_rate) if log_rate is not None else rate
         )
     logs = keyrng.loggamma(seed, concentration, result.shape, work)
     if rate is not None or log_rate is not None:
-        shift = jnp.log(rate.astype(work)) if log_rate is None else log_rate.astype(work)
+        shift = accuracy.log(rate.astype(work)) if log_rate is None else log_rate.astype(work)
         logs = jnp.subtract(*aligned(logs, shift))
     return logs.astype(result.dtype)
 

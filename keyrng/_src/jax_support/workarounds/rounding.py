@@ -1,29 +1,9 @@
 """Tricks that keep XLA from rewriting float arithmetic in ways that change its rounding."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-
-
-def without_regrouping(parameters: Any) -> Any:
-    """The parameters, hidden so that XLA cannot tell whether they are constants.
-
-    XLA may regroup sums and products around constants, which would lose the low half of a pair.
-    Neither JAX 0.10.2 nor 0.12.2 is seen to need this on a CPU; it guards other platforms.
-    """
-    return lax.optimization_barrier(parameters)
-
-
-def uncancelled(q: jax.Array) -> jax.Array:
-    """A q = 1 - p >= 0, for use in 1 - q.
-
-    XLA may simplify 1 - (1 - p) to p, and so drop the rounding error that the caller is after.
-    Neither JAX 0.10.2 nor 0.12.2 is seen to need this on a CPU; it guards other platforms.
-    """
-    return jnp.maximum(q, 0)
 
 
 def sum_where(
@@ -49,8 +29,7 @@ def scaled_integer(integer: jax.Array, step: float) -> jax.Array:
 def rounded_to_float32(x: jax.Array) -> jax.Array:
     """The nearest float32, still as float64.
 
-    XLA may skip a conversion there and back, where it allows excess precision. Neither JAX 0.10.2
-    nor 0.12.2 is seen to need this on a CPU; it guards other platforms.
+    XLA's GPU compiler skips a conversion there and back. Needed on JAX 0.12.1, and not on a CPU.
     """
     return lax.reduce_precision(x, 8, 23)
 
@@ -58,13 +37,22 @@ def rounded_to_float32(x: jax.Array) -> jax.Array:
 def widened_exactly(x: jax.Array, work: np.dtype) -> jax.Array:
     """A float in the working dtype, after a rounding to its own that XLA cannot skip.
 
-    XLA may skip a conversion to half precision and back, where it allows excess precision. Neither
-    JAX 0.10.2 nor 0.12.2 is seen to need this on a CPU; it guards other platforms.
+    XLA's GPU compiler skips a conversion to half precision and back. Needed on JAX 0.12.1, and not
+    on a CPU.
     """
-    own = jnp.finfo(x.dtype)
     if x.dtype == jnp.bfloat16:
+        own = jnp.finfo(x.dtype)
         return lax.reduce_precision(x.astype(work), own.nexp, own.nmant)
-    return lax.optimization_barrier(x).astype(work) if own.bits == 16 else x
+    return (settled(x) if x.dtype.itemsize <= 2 else x).astype(work)
+
+
+def settled(x: jax.Array) -> jax.Array:
+    """A value that all of its readers see alike, since it is computed once and stored.
+
+    XLA may otherwise compute it again for each, and round it differently: on a GPU it drops a
+    rounding to half precision along one path and keeps it along another. Needed on JAX 0.12.1.
+    """
+    return lax.optimization_barrier(x)
 
 
 def divide_by_shared(x: jax.Array, divisor: jax.Array) -> jax.Array:

@@ -25,6 +25,7 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.arguments.domains import ZERO_TO_INFINITY
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.numerics.gamma_slope import scale_of
 from keyrng._src.numerics.ranges import lifted, within_float32
@@ -112,7 +113,7 @@ def _beta(
     )
     lead = draw_relative_log(source.part(0), a, shape) - draw_relative_log(source.part(1), b, shape)
     is_behind = lead < 0
-    decay = jnp.exp(jnp.where(is_behind, lead, -lead))
+    decay = accuracy.exp(jnp.where(is_behind, lead, -lead))
     unit = unit_for(largest)
     first = scale_of(a) * unit * jnp.where(is_behind, decay, 1)
     second = scale_of(b) * unit * jnp.where(is_behind, 1, decay)

@@ -14,6 +14,7 @@ from jax import lax
 from keyrng._src.arguments import Shape
 from keyrng._src.arguments.domains import ABOVE_ZERO
 from keyrng._src.generators import THREEFRY
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.gamma import GAMMA, RELATIVE_LOG
 from keyrng._src.laws.gamma_slope import RELATIVE_LOG_SLOPE, VALUE_SLOPE
@@ -37,7 +38,7 @@ def draw_relative_log(source: Source, a: jax.Array, shape: Shape) -> jax.Array:
 def draw_log_gamma(source: Source, a: jax.Array, shape: Shape) -> jax.Array:
     """log x."""
     a = lax.broadcast_to_rank(a, len(shape))
-    return draw_relative_log(source, a, shape) + jnp.log(scale_of(a))
+    return draw_relative_log(source, a, shape) + accuracy.log(scale_of(a))
 
 
 def draw_log_variance(source: Source, df: jax.Array, shape: Shape) -> jax.Array:
@@ -86,7 +87,7 @@ def _follow_relative_log_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array
 @jax.custom_jvp
 def _log_over_mean(a: jax.Array, relative_log: jax.Array) -> jax.Array:
     """log(x / a) from a draw of `RELATIVE_LOG`, with its derivative in the shape."""
-    return relative_log - jnp.log(jnp.minimum(a, 1))
+    return relative_log - accuracy.log(jnp.minimum(a, 1))
 
 
 @_log_over_mean.defjvp

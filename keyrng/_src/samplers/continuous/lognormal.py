@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import ArrayLike, DTypeLike
@@ -19,6 +18,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import ANY_NUMBER
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.quantiles import LOGNORMAL
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
@@ -49,7 +49,7 @@ def lognormal(
         The values, with NaN where a traced `sigma` is NaN.
 
     Examples:
-        >>> round(float(jnp.log(keyrng.lognormal(keyrng.key(0), 0.5, (100_000,))).std()), 2)
+        >>> round(float(accuracy.log(keyrng.lognormal(keyrng.key(0), 0.5, (100_000,))).std()), 2)
         0.5
     """
     dtype = as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)
@@ -69,4 +69,4 @@ def _complex_lognormal(
     source: Source, sigma: jax.Array, *, shape: Shape, dtype: np.dtype
 ) -> jax.Array:
     normal = draw_complex_normal(source, shape, dtype) * math.sqrt(0.5)
-    return jnp.exp(lax.broadcast_to_rank(sigma, len(shape)).astype(dtype) * normal)
+    return accuracy.exp(lax.broadcast_to_rank(sigma, len(shape)).astype(dtype) * normal)

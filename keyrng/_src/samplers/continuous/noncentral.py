@@ -24,6 +24,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import ABOVE_ZERO, NON_NEGATIVE, ZERO_TO_INFINITY
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
 from keyrng._src.numerics.bessel_ratio import remainder
@@ -143,9 +144,9 @@ def _noncentral_f(
     dfnum, nonc = ABOVE_ZERO.or_nan(dfnum, shape), NON_NEGATIVE.or_nan(nonc, shape)
     bulk, rest = _draw_surplus(source, nonc, shape)
     surplus = bulk + rest
-    log_share = jnp.log(surplus) - jnp.log(dfnum)
-    value = jnp.exp(above - below) + jnp.exp(log_share - below)
-    return narrowed(value * _growth(dfnum * jnp.exp(above) + surplus, dfnum, nonc), dtype)
+    log_share = accuracy.log(surplus) - accuracy.log(dfnum)
+    value = accuracy.exp(above - below) + accuracy.exp(log_share - below)
+    return narrowed(value * _growth(dfnum * accuracy.exp(above) + surplus, dfnum, nonc), dtype)
 
 
 class _Surplus(NamedTuple):

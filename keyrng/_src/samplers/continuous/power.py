@@ -14,6 +14,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import ZERO_TO_INFINITY
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
 from keyrng._src.samplers.continuous.inversion import draw_exponential
@@ -56,4 +57,4 @@ def power(
 def _power(source: Source, a: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     # Below this floor every value is 0 anyway, and the derivative of 1 / a would overflow.
     a = jnp.maximum(ZERO_TO_INFINITY.or_nan(a, shape), float(np.finfo(a.dtype).tiny) ** 0.5)
-    return narrowed(jnp.exp(draw_exponential(source, shape, dtype) * (-1 / a)), dtype)
+    return narrowed(accuracy.exp(draw_exponential(source, shape, dtype) * (-1 / a)), dtype)

@@ -15,6 +15,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import ABOVE_ZERO
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
 from keyrng._src.numerics.elementary import times_exp
@@ -109,4 +110,4 @@ def _f(source: Source, *dfs: jax.Array, shape: Shape, dtype: np.dtype) -> jax.Ar
         draw_log_variance(source.part(i), lifted(df, jnp.maximum(*aligned)), shape)
         for i, df in enumerate(aligned)
     )
-    return narrowed(jnp.exp(above - below), dtype)
+    return narrowed(accuracy.exp(above - below), dtype)

@@ -27,7 +27,7 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.jax_support.internals.pallas import in_pallas
-from keyrng._src.jax_support.workarounds.rounding import widened_exactly, without_regrouping
+from keyrng._src.jax_support.workarounds.rounding import widened_exactly
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.uniform import UNIFORM, round_down
 from keyrng._src.samplers.compiled import OutSharding, compiled, is_zero, start_at
@@ -150,12 +150,7 @@ def _rounded_bound(bound: Any, dtype: np.dtype, rank: int) -> jax.Array:
     if bound is None:
         return jnp.zeros((), work)
     bound = jnp.asarray(bound).astype(dtype)
-    if in_pallas():
-        bound = bound.astype(work)
-    elif dtype in SMALL_FLOATS:
-        bound = without_regrouping(bound).astype(work)
-    else:
-        bound = widened_exactly(bound, work)
+    bound = bound.astype(work) if in_pallas() else widened_exactly(bound, work)
     return lax.broadcast_to_rank(bound, rank) if bound.ndim else bound
 
 

@@ -19,7 +19,6 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import NON_NEGATIVE, PROBABILITY
-from keyrng._src.jax_support.workarounds.rounding import uncancelled, without_regrouping
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.counts import LARGEST, POISSON
 from keyrng._src.laws.gamma_rate import ANCHORED_FROM, CEILING, GAMMA_RATE
@@ -115,9 +114,9 @@ def _odds(p: Pair) -> Pair:
     """(1 - p) / p, where a `p` outside [0, 1] counts as the nearer end."""
     is_inside = (p.high > 0) & ((p.high < 1) | ((p.high == 1) & (p.low < 0)))
     high = jnp.where(p.high < 1, at_least_tiny(p.high), 1)
-    high, low = without_regrouping((high, jnp.where(is_inside, p.low, 0)))
+    low = jnp.where(is_inside, p.low, 0)
     q = 1 - high
-    return divide(fast_two_sum(q, ((1 - uncancelled(q)) - high) - low), Pair(high, low))
+    return divide(fast_two_sum(q, ((1 - q) - high) - low), Pair(high, low))
 
 
 def _huge_counts(rate: Pair, deviation: jax.Array, normal: jax.Array, dtype: np.dtype) -> jax.Array:

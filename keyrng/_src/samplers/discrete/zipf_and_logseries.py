@@ -19,7 +19,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import PROBABILITY
-from keyrng._src.jax_support.workarounds.rounding import without_regrouping
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.dyadic_rejection import LOG_SERIES, ZIPF
 from keyrng._src.numerics.float_pairs import as_pair, unrounded
@@ -68,7 +68,7 @@ def zipf(
 
 @compiled
 def _zipf(source: Source, a: Any, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    high, low = without_regrouping(as_pair(a))
+    high, low = as_pair(a)
     excess = jnp.where(high < np.inf, (high - 1) + low, high)
     counts = source.draw(ZIPF, shape, _drawn_as(dtype), excess)
     return saturated(counts, lax.broadcast_to_rank(excess >= -ROUNDING, len(shape)), dtype)
@@ -116,7 +116,7 @@ def logseries(
 def _logseries(source: Source, p: Any, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     high, low = (lax.broadcast_to_rank(half, len(shape)) for half in as_pair(p))
     positive = at_least_tiny(high)
-    rate = -jnp.log(positive) - jnp.where(high > 0, low / positive, 0)
+    rate = -accuracy.log(positive) - jnp.where(high > 0, low / positive, 0)
     counts = source.draw(LOG_SERIES, shape, _drawn_as(dtype), rate)
     return saturated(
         jnp.where(rate > 0, counts, ~counts.dtype.type(0)), PROBABILITY.contains(high), dtype

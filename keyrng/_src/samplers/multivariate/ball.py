@@ -15,6 +15,7 @@ from keyrng._src.arguments import (
     result_shape,
 )
 from keyrng._src.arguments.domains import ABOVE_ZERO
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.exponential import EXPONENTIAL
 from keyrng._src.samplers.compiled import OutSharding, compiled
@@ -62,7 +63,9 @@ def _ball(source: Source, p: jax.Array, *, shape: Shape, dtype: np.dtype) -> jax
     # Generalized normals g over (sum |g|**p + E)**(1/p): Barthe, Guedon, Mendelson and Naor, 2005.
     p = ABOVE_ZERO.or_nan(p[..., None], shape)
     uniform, log_gamma = draw_power_factors(source, p, shape)
-    powers = jnp.exp(log_gamma + jnp.minimum(p, jnp.finfo(p.dtype).max) * jnp.log(abs(uniform)))
+    powers = accuracy.exp(
+        log_gamma + jnp.minimum(p, jnp.finfo(p.dtype).max) * accuracy.log(abs(uniform))
+    )
     slack = source.part(2).draw(EXPONENTIAL, (*shape[:-1], 1), p.dtype)
     total = powers.sum(-1, keepdims=True) + slack
-    return narrowed(uniform * jnp.exp((log_gamma - jnp.log(total)) / p), dtype)
+    return narrowed(uniform * accuracy.exp((log_gamma - accuracy.log(total)) / p), dtype)

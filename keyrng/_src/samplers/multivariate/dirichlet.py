@@ -22,6 +22,7 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.arguments.domains import of_shape
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.row_sums import row_sums
 from keyrng._src.keys.source import Source
 from keyrng._src.numerics.gamma_slope import scale_of
@@ -101,7 +102,7 @@ def _dirichlet(source: Source, alpha: jax.Array, *, shape: Shape, dtype: np.dtyp
     logs = draw_relative_log(source, alpha, shape)
     scales = scale_of(alpha) * jnp.where(largest < np.inf, unit_for(largest), np.nan)
     # The derivative goes through the maximum: at tiny shapes it cancels a huge term exactly.
-    weights = scales * jnp.exp(logs - logs.max(-1, keepdims=True))
+    weights = scales * accuracy.exp(logs - logs.max(-1, keepdims=True))
     return narrowed(weights / weights.sum(-1, keepdims=True), dtype)
 
 
@@ -130,7 +131,7 @@ def logdirichlet(
 
     Examples:
         >>> logs = keyrng.logdirichlet(keyrng.key(0), [1e-4, 1e-4, 1e-4], (1000,))
-        >>> bool(jnp.isfinite(logs).all()), bool((jnp.exp(logs) == 0).any())
+        >>> bool(jnp.isfinite(logs).all()), bool((accuracy.exp(logs) == 0).any())
         (True, True)
     """
     dtype = as_float_dtype(dtype)
@@ -149,12 +150,12 @@ def _logdirichlet(source: Source, alpha: jax.Array, *, shape: Shape, dtype: np.d
     alpha = jnp.where(is_absent, 0, lifted(alpha, largest))
     # Scales relative to the largest keep the digits of huge concentrations.
     unit = jnp.where(largest < np.inf, jnp.clip(largest, 1, 2.0**100), np.nan)
-    logs = draw_relative_log(source, alpha, shape) + jnp.log(scale_of(alpha) / unit)
+    logs = draw_relative_log(source, alpha, shape) + accuracy.log(scale_of(alpha) / unit)
     # At tiny concentrations the logarithms go as 1 / alpha, so lifting those has shrunk them.
     logs = (logs - logs.max(-1, keepdims=True)) * lifted(jnp.ones_like(largest), largest)
     # The leading share is often within rounding of 1, so the others are summed without it.
     leads = logs == 0
-    others = row_sums(jnp.where(leads, 0, jnp.exp(logs)))
-    logs -= jnp.log1p(others + (row_sums(leads.astype(logs.dtype)) - 1))
+    others = row_sums(jnp.where(leads, 0, accuracy.exp(logs)))
+    logs -= accuracy.log1p(others + (row_sums(leads.astype(logs.dtype)) - 1))
     lowest = float(jnp.finfo(dtype).min)
     return narrowed(jnp.where(is_absent | ~(logs < lowest), logs, lowest), dtype)

@@ -27,7 +27,6 @@ from keyrng._src.arguments import (
     working_dtype,
 )
 from keyrng._src.arguments.domains import of_shape
-from keyrng._src.jax_support.workarounds.rounding import without_regrouping
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.counts import BINOMIAL, FLOAT32_SUFFICES, LARGEST, sum_as
 from keyrng._src.numerics.float_pairs import Pair, as_pair, unrounded
@@ -130,7 +129,7 @@ def _multinomial(
     trials = Pair(
         *(lax.broadcast_to_rank(x[..., None], len(shape)) for x in as_pair(n, whole=True))
     )
-    weights = without_regrouping(_clean_weights(p, trials.high))
+    weights = _clean_weights(p, trials.high)
     counts = sum_as(jnp.floor(trials.high), trials.low, jax.dtypes.canonicalize_dtype(int))
     # A scan's carry must be sharded like the draws from the start. This draw only lends its type.
     first = (half[..., :1] for half in weights)

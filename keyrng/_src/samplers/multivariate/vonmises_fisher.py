@@ -18,6 +18,7 @@ from keyrng._src.arguments import (
     static_size,
 )
 from keyrng._src.arguments.domains import FINITE, ZERO_TO_INFINITY
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.rounding import divide_by_shared
 from keyrng._src.jax_support.workarounds.row_sums import per_row, row_sums
 from keyrng._src.keys.source import Source
@@ -78,7 +79,7 @@ def _vonmises_fisher(
     angle = source.draw(POLAR_ANGLE, (*batch, 1), mu.dtype, kappa, mu.dtype.type(d - 1))
     angle = jnp.where(jnp.isnan(kappa), np.nan, follow_angle(d, kappa, angle))
     normal = source.part(0).draw(NORMAL, shape, mu.dtype)
-    cosine, sine = per_row(jnp.cos(angle)), per_row(jnp.sin(angle))
+    cosine, sine = per_row(accuracy.cos(angle)), per_row(accuracy.sin(angle))
     return narrowed(cosine * mu + sine * _across(mu, normal), dtype)
 
 

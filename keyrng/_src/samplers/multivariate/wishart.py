@@ -23,6 +23,7 @@ from keyrng._src.arguments import (
     result_shape,
     working_dtype,
 )
+from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.products import full_precision_einsum
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.normal import NORMAL
@@ -110,7 +111,7 @@ def _wishart(
     half = jnp.where(is_used, half, 1)
     # Through the logarithm, whose derivative stays finite where a gamma value underflows.
     logs = draw_relative_log(source, half, (*batch, 1, n))
-    chi = jnp.sqrt(2 * scale_of(half)) * jnp.exp(logs / 2)
+    chi = jnp.sqrt(2 * scale_of(half)) * accuracy.exp(logs / 2)
     normal = source.part(0).draw(NORMAL, shape, df.dtype)
     triangle = jnp.where(is_used & (row >= column), jnp.where(row == column, chi, normal), 0)
 

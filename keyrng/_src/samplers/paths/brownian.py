@@ -122,7 +122,7 @@ def _checked_levels(times: dict[str, Numbers], work: np.dtype) -> int | None:
     rule = f"tol must be at least 2**-{most_levels(work)} of the span, for {work} to resolve it" + (
         "" if work == np.float64 else "; ask for float64 for more"
     )
-    require(lambda *known: _is_resolved(*known, work), rule, tol=times["tol"], **span)
+    require(lambda tol, begin, end: _is_resolved(tol, begin, end, work), rule, tol=times["tol"], **span)
     tol, begin, end = (known_value(x) for x in (times["tol"], *span.values()))
     if tol is None or begin is None or end is None:
         return None

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.jax_support.workarounds.rounding import without_regrouping
 from keyrng._src.numerics.float_pairs import dekker_product_less, two_sum
 
 
@@ -36,7 +35,7 @@ def _place(t: jax.Array, span: tuple[jax.Array, ...], leaves: jax.Array) -> tupl
     The quotient is taken to twice a float's digits. Otherwise its rounding would be a large part
     of a short interval late in the span.
     """
-    t, begin, end = without_regrouping((t, *span))
+    begin, end = span
     elapsed, length = two_sum(t, -begin), two_sum(end, -begin)
     inverse = 1 / length.high
     rough = elapsed.high * inverse
