@@ -38,33 +38,35 @@ plugins:
 
 nav:
   - Home: index.md
-  - Guide:
+  - Start:
       - install.md
-      - switching.md
+      - tutorial.md
+      - faq.md
+      - benchmarks.md
+  - Guides:
       - accelerate.md
-      - keys.md
-      - samplers.md
       - picks.md
-      - more-samplers.md
+      - sdes.md
+      - keys.md
+      - porting.md
       - sobol.md
-      - stochastic-rounding.md
-  - Other runtimes:
+      - devices.md
+      - gpu.md
+      - pallas.md
+  - Reference:
+      - reference.md
+      - samplers.md
+      - switching.md
+      - reproducibility.md
+      - formats.md
+      - reference-compat.md
       - other-runtimes.md
       - pytorch.md
       - onnx-runtime.md
       - smaller-runtimes.md
-  - Speed:
-      - benchmarks.md
-      - backends.md
-      - gpu.md
-      - pallas.md
-  - Guarantees:
-      - reproducibility.md
-      - quality.md
       - CHANGELOG.md
-  - Reference:
-      - reference.md
-      - reference-compat.md
-  - Development:
-      - CONTRIBUTING.md
+  - Internals:
       - architecture.md
+      - backends.md
+      - quality.md
+      - CONTRIBUTING.md

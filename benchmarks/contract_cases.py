@@ -18,11 +18,11 @@ from tests.samplers.contract import Sampler, as_arrays, families
 
 
 class Draw:
-    """A sampler with its ordinary parameters, in its first dtype."""
+    """A sampler in its first dtype, by default with its ordinary parameters."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, parameters: dict | None = None) -> None:
         self.sampler, self.name, self.dtype = sampler, sampler.name, sampler.dtypes[0]
-        self.parameters = as_arrays(sampler.cases[0].parameters, self.dtype)
+        self.parameters = as_arrays(parameters or sampler.cases[0].parameters, self.dtype)
 
     def __call__(self, module: Any, key: jax.Array, parameters: dict, shape: tuple) -> jax.Array:
         sampler = dataclasses.replace(self.sampler, module=module)

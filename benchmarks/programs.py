@@ -23,6 +23,7 @@ import keyrng
 
 OFF, PLAIN, SAMPLERS = "jax.random", "accelerate()", "samplers=True"
 OVER_PLAIN = "samplers / plain"
+COMPILING = {SAMPLERS: "compiling", PLAIN: "compiling, plain"}
 RUNS = 8
 # Welch's t from 8 runs on each side passes this by chance about once in 10^4.
 MOST_ERRORS = 5.5
@@ -103,11 +104,14 @@ def standard_errors_apart(first: np.ndarray, second: np.ndarray) -> float:
     return np.max(abs(first.mean(0) - second.mean(0)) / error)
 
 
-def gains(name: str, seconds: dict[str, float], targets: dict[str, float]) -> Result:
+def gains(
+    name: str, running: dict[str, float], compiling: dict[str, float], targets: dict[str, float]
+) -> Result:
     """The time with the samplers, and the gain of each mode."""
-    off, plain, ours = seconds[OFF], seconds[PLAIN], seconds[SAMPLERS]
+    off, plain, ours = running[OFF], running[PLAIN], running[SAMPLERS]
     ratios = {SAMPLERS: off / ours, PLAIN: off / plain, OVER_PLAIN: plain / ours}
-    return Result(name, ours, ratios, targets)
+    ratios |= {column: compiling[OFF] / compiling[mode] for mode, column in COMPILING.items()}
+    return Result(name, ours, ratios, targets | dict.fromkeys(COMPILING.values(), 1))
 
 
 def compiling_times(modes: dict[str, Contender]) -> dict[str, float]:
@@ -134,8 +138,7 @@ def results(only: str, distances: dict[str, float]) -> Iterator[Result]:
         program = make()
         modes = {mode: Contender(program, mode) for mode in (OFF, PLAIN, SAMPLERS)}
         compiling = compiling_times(modes)
-        yield gains(name, running_times(modes), targets)
-        yield gains("  compiling it", compiling, {SAMPLERS: 1, PLAIN: 1})
+        yield gains(name, running_times(modes), compiling, targets)
         reference = modes.pop(OFF).summaries()
         for mode, contender in modes.items():
             distances[f"{name}, {mode}"] = standard_errors_apart(contender.summaries(), reference)
@@ -146,9 +149,10 @@ def main() -> None:
     print(harness.describe_machine())
     print(f"Time with {SAMPLERS}; how many times as fast each mode is (and the target).\n")
     distances: dict[str, float] = {}
-    measured = harness.print_table(results(options.only, distances), [SAMPLERS, PLAIN, OVER_PLAIN])
+    columns = [SAMPLERS, PLAIN, OVER_PLAIN, *COMPILING.values()]
+    measured = harness.print_table(results(options.only, distances), columns)
     if options.plot:
-        running = [Result(r.name, r.seconds, {OFF: r.ratios[SAMPLERS]}, {}) for r in measured[::2]]
+        running = [Result(r.name, r.seconds, {OFF: r.ratios[SAMPLERS]}, {}) for r in measured]
         harness.plot(running, OFF, options.plot)
     if wrong := {name: errors for name, errors in distances.items() if not errors < MOST_ERRORS}:
         sys.exit(f"These answers lie too many standard errors from those without keyrng: {wrong}")

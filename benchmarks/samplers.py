@@ -1,4 +1,4 @@
-"""Every sampler of jax.random, for a million values and for one value under vmap."""
+"""Every sampler of the contract suite, for a million values and for one value under vmap."""
 
 import functools
 import inspect
@@ -6,101 +6,52 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import harness
 import jax
 import numpy as np
+from contract_cases import Draw, draws
 from harness import Case, jitted
 from mkl_peer import mkl_peer
 
 import keyrng
-from keyrng._src.samplers.multivariate.multinomial import shape_argument
 
 SIZE = 2**20
 KEYS = 2**16
-JAX, NUMPY, MKL, ALONE = PEERS = ["jax.random", "NumPy", "MKL", "the draw alone"]
+JAX, APPROXIMATE, NUMPY = "jax.random", 'its "approximate"', "NumPy"
+MKL, ALONE = "MKL", "the draw alone"
+PEERS = [JAX, APPROXIMATE, NUMPY, MKL, ALONE]
 RNG = np.random.default_rng(0)
 F32 = np.float32
 
-
-@dataclass
-class Sampler:
-    """A sampler that takes `shape`, with its arguments after the key."""
-
-    name: str
-    arguments: tuple = ()
-    numpy: Callable[..., Any] | None = None
-    """Called with the same arguments and `size`."""
-    targets: dict[str, float] = field(default_factory=dict)
-    mkl: tuple[float, ...] | None = None
-    values_per_draw: int = 1
-
-    @property
-    def label(self) -> str:
-        shown = (str(a) if np.ndim(a) == 0 else f"{list(np.shape(a))}" for a in self.arguments)
-        return f"{self.name}({', '.join(shown)})" if self.arguments else self.name
-
-    @property
-    def is_elementwise(self) -> bool:
-        return "offset" in inspect.signature(getattr(keyrng, self.name)).parameters
-
-    def draw(self, lib: Any, key: jax.Array, *arguments: Any, shape: tuple) -> jax.Array:
-        if self.name == "randint":
-            return lib.randint(key, shape, *arguments)
-        return getattr(lib, self.name)(key, *arguments, shape=shape)
-
-
 GAMMA, COUNTS, VARYING = {JAX: 100, NUMPY: 5}, {JAX: 40, NUMPY: 6}, {JAX: 25, NUMPY: 3}
+TARGETS = {"gamma": GAMMA, "beta": GAMMA, "poisson": COUNTS, "binomial": COUNTS}
 ELEMENTWISE = {JAX: 4.0}
-numpy_gamma = functools.partial(RNG.standard_gamma, dtype=F32)
-CHANCES = np.array([0.1, 0.2, 0.3, 0.4], F32)
-COVARIANCE = np.eye(4, dtype=F32) + 0.5
-
-SAMPLERS = [
-    Sampler("gamma", (2.5,), numpy_gamma, GAMMA, mkl=(2.5, 0, 1)),
-    Sampler("gamma", (0.3,), numpy_gamma, GAMMA, mkl=(0.3, 0, 1)),
-    Sampler("beta", (2.0, 3.0), RNG.beta, GAMMA),
-    Sampler("poisson", (3.0,), RNG.poisson, COUNTS, mkl=(3,)),
-    Sampler("poisson", (20.0,), RNG.poisson, COUNTS, mkl=(20,)),
-    Sampler("binomial", (100, 0.3), RNG.binomial, COUNTS),
-    Sampler("exponential", (), functools.partial(RNG.standard_exponential, dtype=F32)),
-    Sampler("gumbel", (), RNG.gumbel),
-    Sampler("truncated_normal", (-2.0, 2.0), None),
-    Sampler("ball", (4,), values_per_draw=4),
-    Sampler("bernoulli", (0.3,)),
-    Sampler("bits"),
-    Sampler("categorical", (np.log(CHANCES),)),
-    Sampler("cauchy", (), RNG.standard_cauchy),
-    Sampler("chisquare", (5.0,), RNG.chisquare),
-    Sampler("choice", (1000,), RNG.choice),
-    Sampler("dirichlet", (10 * CHANCES,), RNG.dirichlet, values_per_draw=4),
-    Sampler("double_sided_maxwell", (1.0, 2.0)),
-    Sampler("f", (5.0, 8.0), RNG.f),
-    Sampler("generalized_normal", (1.5,)),
-    Sampler("geometric", (0.1,), RNG.geometric),
-    Sampler("laplace", (), RNG.laplace),
-    Sampler("loggamma", (2.5,)),
-    Sampler("logistic", (), RNG.logistic),
-    Sampler("lognormal", (), RNG.lognormal),
-    Sampler("maxwell"),
-    Sampler(
-        "multivariate_normal", (CHANCES, COVARIANCE), RNG.multivariate_normal, values_per_draw=4
-    ),
-    Sampler("normal", (), functools.partial(RNG.standard_normal, dtype=F32)),
-    Sampler("orthogonal", (8,), values_per_draw=64),
-    Sampler("pareto", (3.0,), RNG.pareto),
-    Sampler("rademacher"),
-    Sampler("randint", (0, 1000), functools.partial(RNG.integers, dtype=np.int32)),
-    Sampler("rayleigh", (2.0,), RNG.rayleigh),
-    Sampler("t", (5.0,), RNG.standard_t),
-    Sampler("triangular", (0.0, 1.0, 4.0), RNG.triangular),
-    Sampler("uniform", (), functools.partial(RNG.random, dtype=F32)),
-    Sampler("wald", (2.0,), functools.partial(RNG.wald, scale=1.0)),
-    Sampler("weibull_min", (2.0, 1.5), lambda scale, k, size: scale * RNG.weibull(k, size)),
-]
+OTHER_REGIMES = {"gamma": {"a": 0.3}, "poisson": {"lam": 3.0}}
+"""Parameters at which a sampler takes another method than at its ordinary ones."""
 PER_ELEMENT = ("gamma", "poisson", "binomial", "truncated_normal")
+IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "cauchy": RNG.standard_cauchy,
+    "exponential": functools.partial(RNG.standard_exponential, dtype=F32),
+    "gamma": functools.partial(RNG.standard_gamma, dtype=F32),
+    "lognormal": functools.partial(RNG.lognormal, 0),
+    "normal": functools.partial(RNG.standard_normal, dtype=F32),
+    "randint": functools.partial(RNG.integers, dtype=np.int32),
+    "t": RNG.standard_t,
+    "uniform": lambda low, high, size: low + (high - low) * RNG.random(size, F32),
+    "wald": functools.partial(RNG.wald, scale=1.0),
+    "weibull_min": lambda scale, power, size: scale * RNG.weibull(power, size),
+    **{
+        name: getattr(RNG, name)
+        for name in (
+            *("beta", "binomial", "chisquare", "dirichlet", "f", "geometric", "gumbel", "laplace"),
+            *("logistic", "multivariate_normal", "pareto", "poisson", "rayleigh", "triangular"),
+        )
+    },
+}
+"""Each takes the sampler's parameters in their order, and `size`."""
+MKL_LOCATION_AND_SCALE = {"gamma": (0, 1), "poisson": ()}
 
 Row = tuple[str, Callable[[str], Case]]
 """A name, and what builds the case of that name: only the rows that are asked for are built."""
@@ -122,35 +73,42 @@ def versus(
     return Case(name, ours, {JAX: theirs, **(others or {})}, targets or {JAX: 1}, units)
 
 
-def bulk(sampler: Sampler, name: str) -> Case:
+def bulk(draw: Draw, name: str) -> Case:
     """One long draw whose parameters are constants."""
-    count, others = SIZE // sampler.values_per_draw, {}
-    if sampler.numpy:
-        others[NUMPY] = functools.partial(sampler.numpy, *sampler.arguments, size=count)
-    if sampler.mkl:
-        others |= mkl_peer(sampler.name, count, *sampler.mkl)
-    return versus(
-        name,
-        lambda lib, key: sampler.draw(lib, key, *sampler.arguments, shape=(count,)),
-        units=SIZE,
-        others=others,
-        targets=sampler.targets or (ELEMENTWISE if sampler.is_elementwise else None),
-    )
+    count, others = draw.count_for(SIZE), {}
+    key, parameters = keyrng.key(0), list(draw.parameters.values())
+
+    def program(lib: Any, key: jax.Array) -> jax.Array:
+        return draw(lib, key, draw.parameters, (count,))
+
+    if not draw.is_in_jax:
+        return Case(name, jitted(functools.partial(program, keyrng), key), {}, units=SIZE)
+    theirs = getattr(jax.random, draw.name)
+    if draw.name in TARGETS and "method" in inspect.signature(theirs).parameters:
+        options = {"shape": (count,), "method": "approximate"}
+        others[APPROXIMATE] = jitted(functools.partial(theirs, **draw.parameters, **options), key)
+    if draw.name in IN_NUMPY:
+        others[NUMPY] = functools.partial(IN_NUMPY[draw.name], *parameters, size=count)
+    if draw.name in MKL_LOCATION_AND_SCALE:
+        others |= mkl_peer(draw.name, count, *parameters, *MKL_LOCATION_AND_SCALE[draw.name])
+    targets = TARGETS.get(draw.name, ELEMENTWISE if "offset" in draw.sampler.keywords else None)
+    return versus(name, program, units=SIZE, others=others, targets=targets)
 
 
-def per_element(sampler: Sampler, name: str) -> Case:
+def per_element(draw: Draw, name: str) -> Case:
     """Each value has its own parameters, within a fifth of the usual ones."""
-    arrays = [
-        (usual * RNG.uniform(0.8, 1.2, SIZE)).astype(np.int32 if type(usual) is int else F32)
-        for usual in sampler.arguments
-    ]
+    arrays = {
+        parameter: (usual * RNG.uniform(0.8, 1.2, SIZE)).astype(usual.dtype)
+        for parameter, usual in draw.parameters.items()
+    }
+    numpy = IN_NUMPY.get(draw.name)
     return versus(
         name,
-        functools.partial(sampler.draw, shape=(SIZE,)),
-        *arrays,
+        functools.partial(draw, shape=(SIZE,)),
+        arrays,
         units=SIZE,
-        others=sampler.numpy and {NUMPY: functools.partial(sampler.numpy, *arrays)},
-        targets=sampler.numpy and VARYING,
+        others=numpy and {NUMPY: functools.partial(numpy, *arrays.values())},
+        targets=numpy and VARYING,
     )
 
 
@@ -166,21 +124,11 @@ def with_gradient(sampler: str, name: str) -> Case:
     return versus(name, both, shapes, units=SIZE, others=alone, targets={ALONE: 0.4})
 
 
-def mapped(draw: Callable[..., Any], name: str, values_per_draw: int = 1) -> Case:
-    """One `draw(lib, key)` for each of many keys."""
-    count = KEYS // values_per_draw
-
+def one_per_key(draw: Draw, name: str) -> Case:
     def program(lib: Any, _: jax.Array, keys: jax.Array) -> Any:
-        return jax.vmap(functools.partial(draw, lib))(keys)
+        return jax.vmap(lambda key: draw(lib, key, draw.parameters, (1,)))(keys)
 
-    return versus(name, program, keyrng.split(keyrng.key(0), count), units=KEYS)
-
-
-def one_per_key(sampler: Sampler, name: str) -> Case:
-    def draw(lib: Any, key: jax.Array) -> jax.Array:
-        return sampler.draw(lib, key, *sampler.arguments, shape=())
-
-    return mapped(draw, name, sampler.values_per_draw)
+    return versus(name, program, keyrng.split(keyrng.key(0), draw.count_for(KEYS)), units=KEYS)
 
 
 def permutation(name: str) -> Case:
@@ -225,39 +173,21 @@ def next_tokens(name: str) -> Case:
     )
 
 
-def multinomial(name: str) -> Case:
-    count = SIZE // len(CHANCES)
-    return versus(
-        name,
-        lambda lib, key, p: lib.multinomial(key, 100.0, p, shape=shape_argument((count, 4))),
-        CHANCES,
-        units=SIZE,
-        others={NUMPY: lambda: RNG.multinomial(100, CHANCES, count)},
-    )
-
-
 def rows() -> Iterator[Row]:
-    partial = functools.partial
-    yield from ((sampler.label, partial(bulk, sampler)) for sampler in SAMPLERS)
+    partial, ordinary = functools.partial, list(draws())
+    others = [Draw(d.sampler, OTHER_REGIMES[d.name]) for d in ordinary if d.name in OTHER_REGIMES]
+    yield from ((str(draw), partial(bulk, draw)) for draw in ordinary + others)
     for name in ("gamma", "loggamma"):
         yield f"{name} with its gradient", partial(with_gradient, name)
-    yield "multinomial(100, [4])", multinomial
     yield "permutation(2^20)", permutation
     yield "choice(2^20, (128,), replace=False)", few_picks
     yield "choice(1000), weighted", weighted_picks
     yield "categorical, 32 x 32000 logits", next_tokens
-    for sampler in SAMPLERS:
-        if sampler.name in PER_ELEMENT:
-            yield f"per-element {sampler.label}", partial(per_element, sampler)
-    yield from ((f"vmap {sampler.label}", partial(one_per_key, sampler)) for sampler in SAMPLERS)
-    yield (
-        "vmap multinomial(100, [4])",
-        partial(mapped, lambda lib, key: lib.multinomial(key, 100.0, CHANCES), values_per_draw=4),
-    )
-    yield (
-        "vmap permutation(8)",
-        partial(mapped, lambda lib, key: lib.permutation(key, 8), values_per_draw=8),
-    )
+    for draw in ordinary + others:
+        if draw.name in PER_ELEMENT:
+            yield f"per-element {draw}", partial(per_element, draw)
+        if draw.is_in_jax:
+            yield f"vmap {draw}", partial(one_per_key, draw)
 
 
 def results(only: str, peers: str) -> Iterator[harness.Result]:

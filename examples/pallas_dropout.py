@@ -67,7 +67,7 @@ def main() -> None:
         for drop in (dropout, plain_dropout)
     )
     print(f"loss {tiled[0]:.1f} in tiles, and {plain[0]:.1f} at once")
-    print(f"share dropped: {(tiled[1] == 0).mean():.3f}")
+    print(f"fraction dropped: {(tiled[1] == 0).mean():.3f}")
     print("same gradient:", jnp.allclose(tiled[1], plain[1]))
 
 

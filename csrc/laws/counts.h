@@ -29,7 +29,7 @@ KEYRNG_INLINE F whole_part(F x) {
   return x < 0x1p23f ? (nearest > x ? nearest - 1.0f : nearest) : x;
 }
 
-// Where the excursion is counted from: a search starts at 0, and a hat sits on the mean.
+// Where the excursion is counted from: a search starts at 0, and an envelope sits on the mean.
 template <class F>
 KEYRNG_INLINE F base_of(F mean) {
   return mean < kSearchBelow ? F{} : whole_part(mean);
@@ -146,11 +146,11 @@ KEYRNG_INLINE F deviance(F middle, F mean, F excess) {
 }
 
 // Hörmann's transformed rejection (1993). It picks a cell of `width` integers, and spare bits pick
-// one of those. `Hat` in keyrng/_src/laws/counts.py explains the constants.
+// one of those. `Envelope` in keyrng/_src/laws/counts.py explains the constants.
 template <class Law, class F>
-class Hat {
+class Envelope {
  public:
-  KEYRNG_INLINE explicit Hat(const Count<F>& count)
+  KEYRNG_INLINE explicit Envelope(const Count<F>& count)
       : base_(count.base), rest_(count.rest), mean_(count.mean) {
     const F q = 1.0f - count.p, variance = Law::kHasTrials ? count.mean * q : count.mean;
     const auto exponent = view<int32_t>(variance) >> 23;
@@ -227,7 +227,7 @@ struct CountStages : Staged<float, Parameters...> {
     const auto searches = count.mean < kSearchBelow;
     Proposal<F> found = {F{}, MaskOf<F>{}}, proposed = found;
     if (any(searches)) found = search<Law>(count, wide, searches);
-    if (any(!searches)) proposed = Hat<Law, F>(count).attempt(wide);
+    if (any(!searches)) proposed = Envelope<Law, F>(count).attempt(wide);
     return {searches ? found.value : proposed.value, searches ? found.rejected : proposed.rejected};
   }
 
@@ -237,7 +237,7 @@ struct CountStages : Staged<float, Parameters...> {
       run([&](WideOf<F> wide) { return method.attempt(wide); });
     };
     if (count.mean[0] < kSearchBelow) run_by(SharedSearch<F>(Thresholds<Law, F>(count)));
-    else run_by(Hat<Law, F>(count));
+    else run_by(Envelope<Law, F>(count));
   }
 
   template <class Output, class F>

@@ -25,9 +25,9 @@ KEYRNG_INLINE F clipped(F parameter) {
 }
 
 template <class F>
-class ZipfHat {
+class ZipfEnvelope {
  public:
-  KEYRNG_INLINE explicit ZipfHat(F excess)
+  KEYRNG_INLINE explicit ZipfEnvelope(F excess)
       : power_(-1.0f - clipped(excess)),
         per_decay_(1.0f / (clipped(excess) * float(kLn2High + kLn2Low))) {}
 
@@ -45,9 +45,9 @@ class ZipfHat {
 };
 
 template <class F>
-class LogSeriesHat {
+class LogSeriesEnvelope {
  public:
-  KEYRNG_INLINE explicit LogSeriesHat(F rate) : rate_(clipped(rate)) {
+  KEYRNG_INLINE explicit LogSeriesEnvelope(F rate) : rate_(clipped(rate)) {
     const Octave<F> knee = 127 - ((view<int32_t>(rate_) + 0x400000) >> 23);
     knee_ = knee > 0 ? knee : Octave<F>{};
     decay_ = rate_ * power_of_two(knee_);
@@ -76,7 +76,7 @@ class LogSeriesHat {
 };
 
 // What is accepted is the middle of a cell. The element's own stream picks a count in it.
-template <template <class> class Hat>
+template <template <class> class Envelope>
 struct Stages : Staged<float, float> {
   static constexpr uint32_t kAttempts = 64;
   static constexpr int kCost = 6;
@@ -84,24 +84,24 @@ struct Stages : Staged<float, float> {
   using Reads = Types<OwnStream<Form::kWide>>;
 
   template <class F>
-  static KEYRNG_INLINE Hat<F> prepare(F parameter) {
-    return Hat<F>(parameter);
+  static KEYRNG_INLINE Envelope<F> prepare(F parameter) {
+    return Envelope<F>(parameter);
   }
 
   template <class F>
-  static KEYRNG_INLINE Proposal<F> attempt(const Hat<F>& hat, WideOf<F> wide) {
+  static KEYRNG_INLINE Proposal<F> attempt(const Envelope<F>& envelope, WideOf<F> wide) {
     using W = WordOf<F>;
-    const Octave<F> octave = hat.octave(wide.high);
+    const Octave<F> octave = envelope.octave(wide.high);
     const W digits = view<uint32_t>(octave < kCellDigits ? octave : splat<Octave<F>>(kCellDigits));
     const W fraction = (wide.low >> 9) & ~(splat<W>(0x7fffffu) >> digits);
     const W to_middle = octave > kCellDigits ? splat<W>(kHalfCell) : W{};
     const F significand = view<float>(fraction | to_middle | 0x3f800000u);
     const F uniform = 2.0f * absolute(signed_float(wide.low << digits));
-    return {significand * power_of_two(octave), !(uniform <= hat.chance(octave, significand))};
+    return {significand * power_of_two(octave), !(uniform <= envelope.chance(octave, significand))};
   }
 
   template <class Output, class F>
-  static KEYRNG_INLINE auto finish(const Hat<F>&, F cell, WideOf<F> spare) {
+  static KEYRNG_INLINE auto finish(const Envelope<F>&, F cell, WideOf<F> spare) {
     constexpr uint32_t kWidth = 8 * sizeof(Output);
     const WordOf<F> bits = view<uint32_t>(cell), octave = (bits >> 23) - 127u;
     const WordOf<F> leading = (bits & ~kHalfCell) << 8 | 0x80000000u;
@@ -118,12 +118,12 @@ struct Stages : Staged<float, float> {
 }  // namespace octaves
 
 // The parameter is a - 1.
-struct Zipf : octaves::Stages<octaves::ZipfHat> {
+struct Zipf : octaves::Stages<octaves::ZipfEnvelope> {
   static constexpr const char* kName = "zipf";
 };
 
 // The parameter is -log(p).
-struct LogSeries : octaves::Stages<octaves::LogSeriesHat> {
+struct LogSeries : octaves::Stages<octaves::LogSeriesEnvelope> {
   static constexpr const char* kName = "log_series";
 };
 

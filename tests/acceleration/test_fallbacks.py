@@ -108,6 +108,9 @@ def test_generated_calls_get_jaxs_types_and_fall_back_as_documented(name, fallba
     fallbacks.clear()
     with jax.enable_x64(data.draw(st.booleans())):
         expected = outcome(ORIGINALS[name], KEY, arguments)
+        if isinstance(expected, list) and min(expected[0].shape, default=0) < 0:
+            # JAX traces some negative shapes, and fails only when it compiles them.
+            expected = ValueError
         assert outcome(replacement, KEY, arguments) == expected
         if isinstance(expected, list):
             assert fallbacks == list(documented_reasons(name, arguments, *expected))[:1]

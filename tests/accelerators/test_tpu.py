@@ -67,7 +67,7 @@ def errors_of_a_tpu(heeds_requests):
             return results
         return lower_fun(lambda y: y * (1 + ulps * 2.0**-23), False)(ctx, *results)
 
-    for primitive, ulps in (lax.log_p, 4030), (lax.log1p_p, 4030), (lax.exp_p, 100):
+    for primitive, ulps in (lax.log_p, -4030), (lax.log1p_p, -4030), (lax.exp_p, 100):
         register_lowering(primitive, functools.partial(lower, primitive, ulps), "cpu")
     jax.clear_caches()
     try:
@@ -124,7 +124,8 @@ def test_resampling_gives_the_cpus_ancestors_without_float64(shape, num, method)
 @settings(max_examples=8)
 @given(length=st.integers(9, 3000) | st.just(2**18 + 77))
 def test_tokens_are_the_cpus_at_any_length(length):
-    rows = 2 * 10**6 // (length + 2000)
+    # The CPU does not fuse the 256 trials of a floor into their sum, so the batch must be small.
+    rows = max(10**5 // (length + 500), 2)
     options = {"temperature": [1, 0.7, 0], "top_k": [0, 5, 40, -1], "top_p": [1, 0.9, 0.3, 1, 1]}
     settings = {name: np.resize(values, rows) for name, values in options.items()}
     settings = settings if length < 10**4 else {}

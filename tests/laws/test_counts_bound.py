@@ -29,18 +29,18 @@ def count_of(parameters):
 
 @jax.jit
 def proposals(parameters):
-    """For all 2**24 values of the hat's uniform, in rising order."""
-    hat = counts.Hat(count_of(parameters))
-    return hat.count, hat.width, *hat.propose(jax.numpy.arange(-(2**23), 2**23) << 8)
+    """For all 2**24 values of the envelope's uniform, in rising order."""
+    envelope = counts.Envelope(count_of(parameters))
+    return envelope.count, envelope.width, *envelope.propose(jax.numpy.arange(-(2**23), 2**23) << 8)
 
 
 @jax.jit
 def heights(parameters, offsets):
-    return counts.Hat(count_of(parameters)).height(offsets)
+    return counts.Envelope(count_of(parameters)).height(offsets)
 
 
 def rejection_law(*parameters):
-    """The counts within eight deviations, their chances, and the hat's worst fit."""
+    """The counts within eight deviations, their chances, and the envelope's worst fit."""
     count, width, cells, factors = jax.device_get(proposals(parts(*parameters)))
     reach = 8 * np.sqrt(count.mean * (1 - count.p)) / width + 8
     wanted = np.arange(-reach // 1, reach + 1, dtype=np.float32)
@@ -104,9 +104,13 @@ def test_the_bound_would_notice_a_rate_rounded_to_float32():
 
 @jax.jit
 def fit_and_yield(parameters):
-    hat = counts.Hat(count_of(parameters))
-    cells, factors = hat.propose((np.arange(-(2**11), 2**11, dtype=np.int32) << 20)[None] + 2**19)
-    first, last = (hat.height(cells * hat.width + end) * factors for end in (0, hat.width - 1))
+    envelope = counts.Envelope(count_of(parameters))
+    cells, factors = envelope.propose(
+        (np.arange(-(2**11), 2**11, dtype=np.int32) << 20)[None] + 2**19
+    )
+    first, last = (
+        envelope.height(cells * envelope.width + end) * factors for end in (0, envelope.width - 1)
+    )
     return jax.numpy.maximum(first, last).max(), first.mean(-1).min()
 
 

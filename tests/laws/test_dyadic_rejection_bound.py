@@ -15,33 +15,35 @@ RUN = np.arange(2**16, dtype=np.uint32)
 
 
 @jax.jit(static_argnums=0)
-def octaves_at(hat, parameter, words):
-    return hat.of(parameter).octave(words)
+def octaves_at(envelope, parameter, words):
+    return envelope.of(parameter).octave(words)
 
 
 @jax.jit(static_argnums=0)
-def cells_in(hat, parameter, octave):
+def cells_in(envelope, parameter, octave):
     """The significand and the chance to keep it, for each value of a word's top 16 bits."""
     significands = octaves.propose_in(octave, RUN << 16)[0]
-    return significands, hat.of(parameter).chance(octave, significands)
+    return significands, envelope.of(parameter).chance(octave, significands)
 
 
-def octave_chances(hat, parameter):
+def octave_chances(envelope, parameter):
     """Runs of words whose ends differ are gone through one by one."""
-    first, last = (np.asarray(octaves_at(hat, parameter, RUN << 16 | end)) for end in (0, 0xFFFF))
+    first, last = (
+        np.asarray(octaves_at(envelope, parameter, RUN << 16 | end)) for end in (0, 0xFFFF)
+    )
     words = np.bincount(first[first == last], minlength=octaves.LAST_OCTAVE + 1) * len(RUN)
     for top in RUN[first != last]:
-        words += np.bincount(octaves_at(hat, parameter, top << 16 | RUN), minlength=len(words))
+        words += np.bincount(octaves_at(envelope, parameter, top << 16 | RUN), minlength=len(words))
     return words / 2**32
 
 
-def distance_and_yield(hat, parameter, pmf, sf):
+def distance_and_yield(envelope, parameter, pmf, sf):
     """With all counts from 2**64 on as one value, which is what the widest dtype can tell."""
     parameter, drawn, truth, uneven = np.float32(parameter), [], [], 0
-    chances = octave_chances(hat, parameter)
+    chances = octave_chances(envelope, parameter)
     for octave in np.flatnonzero(chances):
         digits = min(octave, octaves.CELL_DIGITS)
-        both = cells_in(hat, parameter, np.int32(octave))
+        both = cells_in(envelope, parameter, np.int32(octave))
         significands, keep = (np.asarray(x, np.float64)[:: 2 ** (16 - digits)] for x in both)
         assert keep.max() <= 1 + 1e-6
         # The uniform has the word's other bits, on both sides of 0.
@@ -68,7 +70,7 @@ def zipf_distance(a, drawn_with):
     def pmf(k):
         return k**-a / special.zeta(a, 1)
 
-    return distance_and_yield(octaves.ZipfHat, drawn_with - 1, pmf, references.zipf(a).sf)
+    return distance_and_yield(octaves.ZipfEnvelope, drawn_with - 1, pmf, references.zipf(a).sf)
 
 
 @pytest.mark.parametrize("a", [1 + 1e-9, 1.003, 1.06, 1.5, 2.5, 8.0, 70.0])
@@ -89,6 +91,6 @@ def test_logseries_is_within_the_bound(q):
     def pmf(k):
         return np.exp(-rate * k) / (k * -np.log1p(q - 1))
 
-    distance, kept = distance_and_yield(octaves.LogSeriesHat, rate, pmf, lambda k: 0)
+    distance, kept = distance_and_yield(octaves.LogSeriesEnvelope, rate, pmf, lambda k: 0)
     assert distance < TOTAL_VARIATION
     assert kept > LEAST_YIELD

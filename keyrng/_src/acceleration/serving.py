@@ -6,7 +6,7 @@ the type of its result. Later calls of the same kind pay for neither.
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, KeysView, ValuesView
 from typing import Any
 
 import jax
@@ -37,7 +37,7 @@ Sampler = Callable[..., jax.Array]
 Options = tuple[tuple[str, Any], ...]
 """The names and values of the arguments that are no arrays."""
 
-_NUMBERS = (float, int, np.ndarray, np.generic, jax.Array)
+_NUMBERS = (float, int, complex, np.ndarray, np.generic, jax.Array)
 _KEY_DTYPES = frozenset(map(key_dtype, GENERATORS))
 _is_enabled = False
 
@@ -152,7 +152,7 @@ def _as_constant(value: Any) -> Any:
     """A shape, an axis or a flag in a form for `jit`'s cache key."""
     if value is None or type(value) in (int, str, bool):
         return value
-    if isinstance(value, (tuple, list)):
+    if isinstance(value, (tuple, list, KeysView, ValuesView)):
         return tuple([int(item) if isinstance(item, int) else _as_constant(item) for item in value])
     # JAX mostly refuses a float here, but the cache would take it for the equal integer.
     if isinstance(value, float | np.floating) or is_traced(value):

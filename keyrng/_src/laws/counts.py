@@ -9,8 +9,8 @@ is Hörmann's transformed rejection (1993), with two changes for large means:
 
 - The acceptance test is written in the distance from the mean, by Loader's deviance (2000). The
   usual logarithms of factorials are huge there, and would cancel.
-- The hat's 24-bit uniform is too coarse to reach each of many thousand integers evenly. So it picks
-  a cell of 2**j neighbouring integers, and j spare bits pick one of them.
+- The envelope's 24-bit uniform is too coarse to reach each of many thousand integers evenly. So it
+  picks a cell of 2**j neighbouring integers, and j spare bits pick one of them.
 """
 
 import math
@@ -158,15 +158,17 @@ def deviance(middle: jax.Array, mean: jax.Array, excess: jax.Array) -> jax.Array
     return s * series + (middle * (_as_float(shift) * (2.0**-23 * math.log(2))) + moved - stirling)
 
 
-class Hat:
-    """The hat of transformed rejection: u in (-1/2, 1/2) proposes (2 a / (1/2 - |u|) + b) u + c.
+class Envelope:
+    """The envelope of transformed rejection: u in (-1/2, 1/2) proposes (2 a / (1/2 - |u|) + b) u +
+    c.
 
     Here a is `tails`, b is `slope` and c is `centre`, all in cells of `width` integers. The width
     is the least power of two with which a standard deviation spans fewer than 128 cells.
 
     The form, and b's factor of 2.53, are those of Hörmann's PTRS and BTRS. The other constants
     differ from his, since one set serves both distributions here, cells included. They affect only
-    speed, as long as the hat covers the distribution; tools/check_hats.py checks that it does.
+    speed, as long as the envelope covers the distribution; tools/check_envelopes.py checks that it
+    does.
     """
 
     def __init__(self, count: Count) -> None:
@@ -211,11 +213,11 @@ class Hat:
 
 
 def attempt_excursion(count: Count, stream: Stream, is_pending: jax.Array) -> jax.Array:
-    """One attempt's excursion, by search or by the hat, or NaN if it fails."""
+    """One attempt's excursion, by search or by the envelope, or NaN if it fails."""
     searches, words = count.mean < SEARCH_BELOW, stack(stream.wide_words())
     proposed = in_own_branch(
         ~searches.all(),
-        lambda: Hat(count).attempt(unstack(words)),
+        lambda: Envelope(count).attempt(unstack(words)),
         lambda: jnp.zeros(stream.shape, np.float32),
     )
     found = search(count, unstack(words), is_pending & searches)

@@ -1,8 +1,8 @@
 """Zipf and logarithmic counts, by rejection from octaves. csrc/laws/dyadic_rejection.h is the twin.
 
-Octave j holds the counts from 2**j up to 2**(j + 1), and the hat is flat on each. Floats only pick
-the octave and decide whether to keep a proposal. Its digits are random bits, so every integer gets
-its share, far beyond where float32 can tell them apart.
+Octave j holds the counts from 2**j up to 2**(j + 1), and the envelope is flat on each. Floats only
+pick the octave and decide whether to keep a proposal. Its digits are random bits, so every integer
+gets its share, far beyond where float32 can tell them apart.
 
 A cell is the counts that share their leading 1 and the next `CELL_DIGITS` binary digits. Their
 chances differ by about 2**-16, so the test is made at the cell's middle, and spare bits pick one.
@@ -34,7 +34,7 @@ ATTEMPTS = 64
 """Each fails at most 45 % of the time, so all fail for under 1e-22 of draws."""
 
 
-class Hat(Protocol):
+class Envelope(Protocol):
     """Steps above a distribution, one for each octave."""
 
     def octave(self, word: jax.Array) -> jax.Array:
@@ -44,14 +44,14 @@ class Hat(Protocol):
         """The chance to keep the count `significand` * 2**`octave`."""
 
 
-class ZipfHat(NamedTuple):
+class ZipfEnvelope(NamedTuple):
     """The steps 2**(-j a), whose masses are geometric. At least ln 2 of the proposals are kept."""
 
     excess: jax.Array
     """a - 1."""
 
     @classmethod
-    def of(cls, excess: jax.Array) -> "ZipfHat":
+    def of(cls, excess: jax.Array) -> "ZipfEnvelope":
         """Beyond the clipping, every count is 1 or too large for any dtype."""
         return cls(jnp.where(excess > 2.0**-60, jnp.minimum(excess, 64), 2.0**-60))
 
@@ -65,7 +65,7 @@ class ZipfHat(NamedTuple):
         return accuracy.exp((-1 - self.excess) * accuracy.log(significand))
 
 
-class LogSeriesHat(NamedTuple):
+class LogSeriesEnvelope(NamedTuple):
     """Above exp(-rate (k - 1)) / k: octaves of mass 1 up to a knee, and geometric from there on."""
 
     rate: jax.Array
@@ -78,7 +78,7 @@ class LogSeriesHat(NamedTuple):
     """The mass from the knee on."""
 
     @classmethod
-    def of(cls, rate: jax.Array) -> "LogSeriesHat":
+    def of(cls, rate: jax.Array) -> "LogSeriesEnvelope":
         """The clipping leaves room for every float64 p below 1."""
         rate = jnp.where(rate > 2.0**-60, jnp.minimum(rate, 64), 2.0**-60)
         knee = jnp.maximum(127 - ((lax.bitcast_convert_type(rate, np.int32) + 2**22) >> 23), 0)
@@ -121,12 +121,12 @@ def _count_in(cell: jax.Array, spare: jax.Array) -> jax.Array:
     return jnp.where(octave < width, count, ~jnp.zeros_like(count))
 
 
-def _draw(stream: Stream, dtype: np.dtype, hat: Hat) -> jax.Array:
+def _draw(stream: Stream, dtype: np.dtype, envelope: Envelope) -> jax.Array:
     def attempt(streams: Sequence[Stream], is_pending: jax.Array) -> jax.Array:
         high, low = streams[0].wide_words()
-        octave = hat.octave(high)
+        octave = envelope.octave(high)
         significand, uniform = propose_in(octave, low)
-        is_kept = uniform <= hat.chance(octave, significand)
+        is_kept = uniform <= envelope.chance(octave, significand)
         return jnp.where(is_kept, significand * power_of_two(octave), np.nan)
 
     cell = first_accepted(stream, attempt, np.float32, most_attempts=ATTEMPTS)
@@ -134,11 +134,11 @@ def _draw(stream: Stream, dtype: np.dtype, hat: Hat) -> jax.Array:
 
 
 def _zipf(stream: Stream, dtype: np.dtype, excess: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, ZipfHat.of(excess))
+    return _draw(stream, dtype, ZipfEnvelope.of(excess))
 
 
 def _log_series(stream: Stream, dtype: np.dtype, rate: jax.Array) -> jax.Array:
-    return _draw(stream, dtype, LogSeriesHat.of(rate))
+    return _draw(stream, dtype, LogSeriesEnvelope.of(rate))
 
 
 _KERNELS = Kernels(

@@ -8,7 +8,7 @@ from jax import lax
 
 from keyrng._src.numerics.float_pairs import Pair, multiply, signed_sum, split_float64
 
-_TERMS = 12
+_COEFFICIENTS = np.array([1 / math.factorial(power) for power in range(13)])
 _LEAST = -80.0
 """Below this the low half would be subnormal. It is also far below any weight that counts."""
 
@@ -21,8 +21,12 @@ def pair_exp(x: Pair) -> Pair:
     rest = signed_sum(
         x, multiply(Pair(-doublings, jnp.zeros_like(doublings)), split_float64(math.log(2)))
     )
-    total = split_float64(1 / math.factorial(_TERMS))
-    for power in reversed(range(_TERMS)):
-        total = signed_sum(multiply(rest, total), split_float64(1 / math.factorial(power)))
+    # A loop, since XLA would fuse the unrolled steps and recompute each for every use.
+    total, _ = lax.scan(
+        lambda total, term: (signed_sum(multiply(rest, total), Pair(*term)), None),
+        Pair(*jnp.zeros((2, *x.high.shape), np.float32)),
+        (np.float32(_COEFFICIENTS), np.float32(_COEFFICIENTS - np.float32(_COEFFICIENTS))),
+        reverse=True,
+    )
     scale = lax.bitcast_convert_type(doublings.astype(np.int32) + 127 << 23, np.float32)
     return Pair(*(jnp.where(is_tiny, 0, half * scale) for half in total))

@@ -42,11 +42,23 @@ def _points_below(whole: jax.Array, fraction: jax.Array, words: jax.Array) -> ja
     return whole + (words.at[whole].get(mode="clip") < fraction).astype(np.int32)
 
 
+def _running_sums(terms: Pair) -> Pair:
+    """Each step adds the sums that end twice as far back as in the step before."""
+    size = terms.high.size
+
+    def step(level: jax.Array, sums: Pair) -> Pair:
+        has_earlier = lax.iota(np.int32, size) >= 1 << level
+        earlier = (jnp.where(has_earlier, jnp.roll(half, 1 << level), 0) for half in sums)
+        return add(sums, Pair(*earlier))
+
+    return lax.fori_loop(np.int32(0), np.int32((size - 1).bit_length()), step, terms)
+
+
 def _points_below_in_pairs(x: jax.Array, words: jax.Array, num: jax.Array) -> jax.Array:
     """The same in pairs of float32, for a TPU."""
     x = x.astype(np.float32)
     weights = pair_exp(Pair(*(jnp.where(x == x.max(), 0, half) for half in two_sum(x, -x.max()))))
-    sums = lax.associative_scan(add, weights)
+    sums = _running_sums(weights)
     ends = multiply(divide(sums, Pair(sums.high[-1], sums.low[-1])), to_pair(num))
     rough = jnp.floor(ends.high)
     high, low = two_sum(ends.high - rough, ends.low)

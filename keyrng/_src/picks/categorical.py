@@ -56,6 +56,15 @@ def categorical(
     `top_k`, `top_p` and `min_p` apply in that order, each to what the one before left, and entries
     that tie at a boundary are all kept. Each may be traced, and may have one value per row.
 
+    `top_p` and `min_p` allow for a few roundings, so probabilities of 0.5 and 0.3 reach a `top_p`
+    of 0.8. Their boundary is found without a sort, and half precision is scaled in float32.
+
+    With replacement, the method sums the weights in pairs, and each draw walks down that tree (Wong
+    and Easton, 1980). A step compares two sums at a resolution of 2**-32, so a small weight among
+    millions keeps its probability in float32. Without replacement, the picks are the largest logits
+    after adding Gumbel noise. If they reach logits more than 1024 below the largest, the row is
+    sorted by the unrounded sums.
+
     Args:
         key: One key.
         logits: Log-probabilities, up to a constant in each row.
@@ -67,7 +76,7 @@ def categorical(
         temperature: Divides the logits. 0 picks the `argmax`.
         top_k: Keeps this many of the likeliest entries. 0 and -1 keep all.
         top_p: Keeps the smallest set of the likeliest entries whose probability reaches it.
-        min_p: Keeps the entries that are at least this share as likely as the likeliest.
+        min_p: Keeps the entries that are at least this fraction as likely as the likeliest.
 
     Returns:
         Indices of the default integer dtype. Traced input that holds NaN, is out of range or

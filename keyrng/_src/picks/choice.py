@@ -54,6 +54,11 @@ def choice(
     Without `p` and `replace`, the result is the start of `permutation(key, a)`, at a cost that
     follows `shape` and not `a`.
 
+    With `p`, the methods are those of `categorical`. Subnormal weights, and NumPy float64 weights
+    beyond float32's range, keep their true probabilities. A weight that is negative by rounding
+    counts as 0, if it is within 2**-19 of the total (2**-9 in float16, 2**-6 in bfloat16) and
+    within a quarter of the largest weight.
+
     Args:
         key: One key.
         a: The population: an array, or the number of indices to pick from.

@@ -43,6 +43,9 @@ def resample(
     With every method, particle i is expected `num * softmax(log_weights)[i]` times, and a
     log-weight of -inf or NaN is never picked.
 
+    The systematic and stratified methods compute in float64 whatever the x64 flag, or on a TPU in
+    pairs of float32, so their bounds hold for 10**7 float32 weights too.
+
     Args:
         key: One key.
         log_weights: The logarithms of the weights, up to a constant, along the last axis. Each

@@ -41,6 +41,23 @@ def sobol(
     are not independent: for an error bar, `jax.vmap` over keys and take the spread of the means.
     They are most even when their number is a power of two, and `offset` is a multiple of it.
 
+    A value depends only on the key, its point's index and its dimension, so `offset` continues a
+    draw, and further dimensions leave the earlier ones as they are. In an export, the number of
+    points may be symbolic. Under `out_sharding`, devices may exchange points unless 8 divides their
+    number.
+
+    Scrambled values are the centres of 2**23 equal cells in float32, 2**52 in float64, 2**10 in
+    float16 and 2**7 in bfloat16; a narrower dtype gives the cell that holds the float64 value.
+    Unscrambled values are cut off at the dtype's precision, in float32 from point 2**24 on.
+
+    The scramble takes 45 random words per dimension: a random linear scramble and digital shift
+    (Matousek, 1998), then three rounds of a keyed hash in which digits affect only later ones
+    (after Laine and Karras, 2011). SciPy takes the first step alone, whose variance comes from rare
+    large errors that a few replicates miss. The points remain a (t, m, d)-net. Any three have
+    exactly the joint distribution of Owen's scramble in their first 32 digits, so every estimate
+    has the same variance; float64's further digits are a keyed hash of those. Four or more points
+    are an approximation, in which the tests find no difference.
+
     Args:
         key: Chooses the scrambling.
         shape: `(n, d)`, for n points in d dimensions. d may be up to 21201.

@@ -48,11 +48,13 @@ def beta(
 ) -> jax.Array:
     """Beta values in [0, 1], with density proportional to x**(a - 1) (1 - x)**(b - 1).
 
-    At tiny shapes most values round to 0 or 1, in the right proportion.
+    At tiny concentrations most values round to 0 or 1, in the right proportion.
+
+    The method combines two `gamma` draws in logarithms.
 
     Args:
         key: A random key.
-        a: The first shape parameter, from 0 to infinity.
+        a: The first concentration, from 0 to infinity.
         b: The second. The two must not both be 0, nor both be infinite.
         shape: The shape of the result, to which the parameters broadcast. By default theirs.
         dtype: A float dtype. The default is float32, or float64 with x64 on.
@@ -61,7 +63,7 @@ def beta(
         out_sharding: How to shard the result.
 
     Returns:
-        The values, with NaN where traced shapes are invalid.
+        The values, with NaN where traced concentrations are invalid.
 
     Examples:
         >>> round(float(keyrng.beta(keyrng.key(0), 2, 3, (100_000,)).mean()), 2)

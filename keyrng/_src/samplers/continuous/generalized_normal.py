@@ -31,6 +31,8 @@ def generalized_normal(
 ) -> jax.Array:
     """Values with density proportional to exp(-|x|**p).
 
+    The method combines `gamma` draws in logarithms.
+
     Args:
         key: A random key.
         p: The power, above 0. Infinity gives uniform values on [-1, 1].

@@ -115,6 +115,8 @@ def cauchy(
 ) -> jax.Array:
     """Standard Cauchy values, with density 1 / (pi (1 + x**2)).
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         shape: The shape of the result.
@@ -154,6 +156,8 @@ def exponential(
 ) -> jax.Array:
     """Exponential values of mean 1. In float32 they run from 1.2e-10 to 22.9.
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         shape: The shape of the result.
@@ -182,6 +186,8 @@ def gumbel(
     out_sharding: OutSharding = None,
 ) -> jax.Array:
     """Standard Gumbel values, with distribution function exp(-exp(-x)).
+
+    The method is inversion, from the nearer tail and with the whole random word.
 
     Args:
         key: A random key.
@@ -213,6 +219,8 @@ def laplace(
 ) -> jax.Array:
     """Standard Laplace values, with density exp(-|x|) / 2.
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         shape: The shape of the result.
@@ -241,6 +249,8 @@ def logistic(
 ) -> jax.Array:
     """Standard logistic values, with distribution function 1 / (1 + exp(-x)).
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         shape: The shape of the result.
@@ -268,7 +278,9 @@ def pareto(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Pareto values, from 1 up, that exceed x with chance x**-b.
+    """Pareto values, from 1 up, that exceed x with probability x**-b.
+
+    The method is inversion, from the nearer tail and with the whole random word.
 
     Args:
         key: A random key.
@@ -305,6 +317,8 @@ def rayleigh(
 ) -> jax.Array:
     """Rayleigh values: the lengths of normal vectors in two dimensions.
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         scale: The standard deviation of each coordinate, at least 0.
@@ -338,7 +352,9 @@ def weibull_min(
     *,
     offset: ArrayLike = 0,
 ) -> jax.Array:
-    """Weibull values, which exceed x with chance exp(-(x / scale)**concentration).
+    """Weibull values, which exceed x with probability exp(-(x / scale)**concentration).
+
+    The method is inversion, from the nearer tail and with the whole random word.
 
     Args:
         key: A random key.
@@ -375,6 +391,8 @@ def triangular(
     out_sharding: OutSharding = None,
 ) -> jax.Array:
     """Values whose density rises linearly from `left` to `mode`, and falls to 0 at `right`.
+
+    The method is inversion, from the nearer tail and with the whole random word.
 
     Args:
         key: A random key.

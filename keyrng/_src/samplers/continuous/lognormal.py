@@ -37,6 +37,8 @@ def lognormal(
 ) -> jax.Array:
     """Log-normal values: exp(sigma * z) for a standard normal z.
 
+    The method is inversion, from the nearer tail and with the whole random word.
+
     Args:
         key: A random key.
         sigma: The standard deviation of the logarithm. Its sign does not change the distribution.

@@ -47,6 +47,8 @@ def maxwell(
 ) -> jax.Array:
     """Maxwell values: the lengths of standard normal vectors in three dimensions.
 
+    The method combines a normal and an exponential draw.
+
     Args:
         key: A random key.
         shape: The shape of the result.

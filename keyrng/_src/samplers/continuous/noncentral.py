@@ -48,6 +48,10 @@ def noncentral_chisquare(
 
     They are differentiable in both parameters.
 
+    The method adds two squared normals to a `gamma` draw if a Poisson process has an event in time.
+    Derivatives keep each value's quantile fixed. Values below about twice the smallest normal float
+    are 0.
+
     Args:
         key: A random key.
         df: The degrees of freedom: any number from 0 up.
@@ -97,6 +101,8 @@ def noncentral_f(
     """Noncentral F values: a noncentral over a central chi-squared value, each over its `df`.
 
     They are differentiable in all three parameters.
+
+    The method is that of `noncentral_chisquare`, combined in logarithms.
 
     Args:
         key: A random key.

@@ -38,6 +38,10 @@ def normal(
 ) -> jax.Array:
     """Standard normal values, real or complex.
 
+    The method is inversion, within 3 ulp in float32 and 6 in float64. Off the CPU, float32 takes a
+    polynomial with no table, within 2.6 eps (|x| + 1). `t`, `multivariate_normal` and `orthogonal`
+    build on the default mode, and inherit its tails.
+
     Args:
         key: A random key.
         shape: The shape of the result.

@@ -31,6 +31,8 @@ def power(
 ) -> jax.Array:
     """Values in [0, 1] with density a x**(a - 1). They are differentiable in `a`.
 
+    The method is inversion. Values below about twice the smallest normal float are 0.
+
     Args:
         key: A random key.
         a: The exponent, from 0 (which gives 0) to infinity (which gives 1).

@@ -37,6 +37,8 @@ def t(
 
     Values beyond the dtype's range, which a tiny `df` makes common, are infinite.
 
+    The method combines a `normal`, whose tails it inherits, with a `gamma` draw in logarithms.
+
     Args:
         key: A random key.
         df: The degrees of freedom, above 0. Infinity gives normal values.
@@ -78,6 +80,8 @@ def f(
     """F values: the ratio of two chi-squared values, each over its degrees of freedom.
 
     Values beyond the dtype's range are 0 or infinite.
+
+    The method combines `gamma` draws in logarithms.
 
     Args:
         key: A random key.

@@ -48,6 +48,8 @@ def truncated_normal(
     A bound is returned only if the dtype has no number between the two. Derivatives in the bounds
     keep each value's quantile fixed.
 
+    The method is inversion of the tail's logarithm, or a series on a narrow interval.
+
     Args:
         key: A random key.
         lower: The lower bound, which may be -inf.

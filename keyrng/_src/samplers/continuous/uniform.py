@@ -50,6 +50,8 @@ def uniform(
     Dtypes narrower than float32 are computed in float32 and rounded down. Bounds that are reversed
     or not finite raise an error, or give NaN if they are traced.
 
+    Each value takes the top bits of one random word.
+
     Args:
         key: A random key.
         shape: The shape of the result.

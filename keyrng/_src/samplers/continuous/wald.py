@@ -32,6 +32,8 @@ def wald(
 
     Derivatives in `mean` keep each value's quantile fixed, and are unbiased.
 
+    The method picks one of two roots, which it finds without cancellation.
+
     Args:
         key: A random key.
         mean: The mean, from 0 to infinity, which gives the Levy distribution.

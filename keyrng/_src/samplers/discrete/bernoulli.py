@@ -24,7 +24,6 @@ from keyrng._src.arguments import (
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.integers import BERNOULLI, BITS
 from keyrng._src.samplers.compiled import OutSharding, compiled, start_at
-from keyrng._src.samplers.discrete.bits import bits as bits  # Stored pickles look for it here.
 from keyrng._src.samplers.discrete.randint import is_literal
 
 _LARGEST_WORD = np.uint32(2**32 - 1)
@@ -40,12 +39,15 @@ def bernoulli(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Booleans that are true with chance `p`.
+    """Booleans that are true with probability `p`.
+
+    The method compares a whole random word with `p`.
 
     Args:
         key: A random key.
-        p: The chance, which broadcasts to `shape`. An array is clipped to [0, 1], as a Metropolis
-            step needs, and NaN counts as 0. A Python number outside [0, 1] raises an error.
+        p: The probability, which broadcasts to `shape`. An array is clipped to [0, 1], as a
+            Metropolis step needs, and NaN counts as 0. A Python number outside [0, 1] raises an
+            error.
         shape: The shape of the result. The default is that of `p`.
         mode: With `"low"` the rate is within 2**-32 of `p`, and a Python float counts as float32.
             With `"high"` it is within 2**-64, and a Python or NumPy float64 keeps all its digits.

@@ -41,14 +41,17 @@ def binomial(
     *,
     offset: ArrayLike = 0,
 ) -> jax.Array:
-    """Successes in `n` trials of chance `p`, within 1e-4 of the distribution in total variation.
+    """Successes in `n` trials of probability `p`, within 1e-4 in total variation.
 
     Counts beyond the dtype are infinite, or stop at its maximum. Derivatives are zero.
+
+    The method is a search below a mean of 10, and Hormann's transformed rejection above, with no
+    normal approximation. A Python float `p` keeps 48 bits where `n` is large enough to need them.
 
     Args:
         key: A random key.
         n: The number of trials, from 0 to 2**40. A fraction of a trial is dropped.
-        p: Each trial's chance, in [0, 1] up to rounding.
+        p: Each trial's probability, in [0, 1] up to rounding.
         shape: The shape of the result, to which the parameters broadcast. By default theirs.
         dtype: A float or integer dtype, which must hold a known mean. The default is float32, or
             float64 with x64 on. float32 rounds counts above 2**24; an integer dtype keeps them.

@@ -33,9 +33,11 @@ def geometric(
 
     Counts beyond the dtype become its largest value, and so does every count for `p` = 0.
 
+    The method finds a run of trials by inversion, and takes fresh bits for the place within it.
+
     Args:
         key: A random key.
-        p: Each trial's chance of success, in [0, 1] up to rounding.
+        p: Each trial's probability of success, in [0, 1] up to rounding.
         shape: The shape of the result, to which the parameter broadcasts. By default its own.
         dtype: An integer dtype. The default is int32, or int64 with x64 on.
         offset: The index in the key's stream at which the draw starts.

@@ -44,6 +44,9 @@ def hypergeometric(
 
     The time does not grow with the parameters, which are whole numbers of any dtype.
 
+    The method proposes a binomial count, and accepts it with a probability that accounts for the
+    items left in the urn.
+
     Args:
         key: A random key.
         ngood: The good items in the urn.

@@ -49,11 +49,14 @@ def negative_binomial(
 
     The mean is n (1 - p) / p. A count too large for the dtype gives the dtype's maximum.
 
+    The method is a Poisson count whose rate is a gamma value, held in two floats. The bound holds
+    for `n` up to 2**40. A `p` below 1e-38 counts as 0, with x64 on too.
+
     Args:
         key: A random key.
         n: The successes to wait for: finite and at least 0, but not necessarily whole.
-        p: The chance of a success, from 0 (which gives the maximum) to 1 (which gives 0). A Python
-            or NumPy float keeps 48 bits, even with x64 off.
+        p: The probability of a success, from 0 (which gives the maximum) to 1 (which gives 0). A
+            Python or NumPy float keeps 48 bits, even with x64 off.
         shape: The shape of the result, to which the parameters broadcast. By default theirs.
         dtype: An integer dtype. The default is int32, or int64 with x64 on.
         offset: The index in the key's stream at which the draw starts.

@@ -43,6 +43,9 @@ def poisson(
 
     Counts beyond the dtype stop at its maximum.
 
+    The method is a search below a rate of 10, and Hormann's transformed rejection above, with no
+    normal approximation.
+
     Args:
         key: A random key.
         lam: The rate, from 0 to 2**40. A known rate must fit in the dtype. One just below 0 by

@@ -29,7 +29,9 @@ def rademacher(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """-1 or 1 with equal chances.
+    """-1 or 1 with equal probabilities.
+
+    Each value is the top bit of a random word.
 
     Args:
         key: A random key.

@@ -26,7 +26,6 @@ from keyrng._src.arguments import (
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.integers import RANDINT
 from keyrng._src.samplers.compiled import OutSharding, compiled, is_zero, start_at
-from keyrng._src.samplers.discrete.bits import bits as bits  # Stored pickles look for it here.
 
 _LIMITS = {dtype: (int(jnp.iinfo(dtype).min), int(jnp.iinfo(dtype).max)) for dtype in EVERY_INTEGER}
 
@@ -48,10 +47,12 @@ def randint(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Uniform integers in [minval, maxval), with chances that are equal to a relative 2**-32.
+    """Uniform integers in [minval, maxval), equally likely to within a relative 2**-32.
 
     As in JAX, float bounds are truncated, the range is cut to what the dtype holds, and an empty
     range gives `minval`. Python numbers in the wrong order raise an error.
+
+    The method multiplies the range by a random fraction of 64 or 128 bits.
 
     Args:
         key: A random key.

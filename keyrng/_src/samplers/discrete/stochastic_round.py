@@ -42,6 +42,18 @@ def stochastic_round(
     infinity becomes NaN in a dtype that has only NaN. In a dtype with neither, such as an integer
     type, infinity saturates and NaN gives 0. Gradients pass straight through a float result.
 
+    Compute `x` in a wider dtype and use a new key at each step: then small updates add up, which
+    rounding to nearest would lose. The dtype may be any float type of 8 to 64 bits,
+    `float4_e2m1fn`, or an integer type of 2 to 64 bits. To saturate in every dtype, clip `x` first.
+    A zero keeps the sign of `x` where the dtype can. Without a sign, negative values saturate at
+    the least value, which is 2**-127 in `float8_e8m0fnu`.
+
+    Element i moves away from zero if element i of `bits(key, x.shape, "uint32")` is below
+    floor(2**32 r), where r is the fraction of the step that |x| has covered. So the bias is under
+    2**-32 of a step. From float32 it is exactly 0, unless |x| is below 2**-9 of the dtype's least
+    positive value. With x64 off, JAX rounds float64 input to float32 first. Integers go exactly to
+    an integer dtype, and through JAX's default float to a float dtype.
+
     Args:
         key: Decides the direction for each element, independently.
         x: The real numbers to round.

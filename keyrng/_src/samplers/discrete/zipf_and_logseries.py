@@ -37,9 +37,12 @@ def zipf(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Counts k from 1 up, with chances proportional to k**-a, within 1e-4 in total variation.
+    """Counts k >= 1, with probabilities proportional to k**-a, within 1e-4 in total variation.
 
     A count too large for the dtype gives the dtype's maximum, which is common as `a` nears 1.
+
+    The method is rejection from an envelope that is flat between powers of two. A count's digits
+    are random bits, so every integer has its probability, also above 2**24.
 
     Args:
         key: A random key.
@@ -83,9 +86,11 @@ def logseries(
     offset: ArrayLike = 0,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Counts k from 1 up, with chances proportional to p**k / k, within 1e-4 in total variation.
+    """Counts k >= 1, with probabilities proportional to p**k / k, within 1e-4 in total variation.
 
     A count too large for the dtype gives the dtype's maximum.
+
+    The method is that of `zipf`. A `p` below 1e-38 counts as 0, with x64 on too.
 
     Args:
         key: A random key.

@@ -33,6 +33,8 @@ def ball(
 ) -> jax.Array:
     """Uniform points in the unit ball of a `p`-norm.
 
+    The method combines `gamma` draws in logarithms.
+
     Args:
         key: A random key.
         d: The number of dimensions.

@@ -40,12 +40,15 @@ def dirichlet(
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """Dirichlet vectors: shares that sum to 1.
+    """Dirichlet vectors: proportions that sum to 1.
+
+    The method combines `gamma` draws in logarithms. `logdirichlet` holds the entries that
+    underflow.
 
     Args:
         key: A random key.
         alpha: The finite concentrations, along the last axis. Each vector needs a positive one.
-            A concentration of 0, or one just below 0 by rounding, gives a share of 0.
+            A concentration of 0, or one just below 0 by rounding, gives a proportion of 0.
         shape: The batch shape, to which `alpha.shape[:-1]` broadcasts. By default that shape.
         dtype: A float dtype. The default is float32, or float64 with x64 on.
         out_sharding: How to shard the result.
@@ -114,9 +117,11 @@ def logdirichlet(
     *,
     out_sharding: OutSharding = None,
 ) -> jax.Array:
-    """The logarithms of the shares that `dirichlet` draws, also where those underflow to 0.
+    """The logarithms of the proportions that `dirichlet` draws, also where those underflow to 0.
 
     They are differentiable in `alpha`.
+
+    They are the log-softmax of the same gamma draws, and stop at the dtype's lowest number.
 
     Args:
         key: A random key.

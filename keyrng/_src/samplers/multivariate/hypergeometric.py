@@ -42,6 +42,9 @@ def multivariate_hypergeometric(
 
     The time grows with the number of colours, and not with the numbers of items.
 
+    The method draws `hypergeometric` counts down a binary tree of the colours, one for each colour
+    but one, so its distance from the distribution is at most the sum of theirs.
+
     Args:
         key: A random key.
         colors: The items of each colour, along the last axis. An urn holds fewer than 2**31 in all.

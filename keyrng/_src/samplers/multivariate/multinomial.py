@@ -54,6 +54,9 @@ def multinomial(
 ) -> jax.Array:
     """How many of `n` trials fall in each category. Derivatives are zero.
 
+    The method is conditional `binomial` draws, so its distance from the distribution is at most the
+    sum of theirs.
+
     Args:
         key: A random key.
         n: The number of trials: below 2**31, or at most 2**40 with x64 on.

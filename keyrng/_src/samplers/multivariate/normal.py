@@ -56,6 +56,10 @@ def multivariate_normal(
 ) -> jax.Array:
     """Normal vectors with a given mean and covariance.
 
+    The method multiplies normals by a root of `cov`. Where coordinates differ so much in scale that
+    `"eigh"` or `"svd"` would miss a variance by more than 0.1 %, they factorise the correlations
+    instead.
+
     Args:
         key: A random key.
         mean: The means, of shape (..., n).

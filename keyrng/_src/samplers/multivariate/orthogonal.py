@@ -31,6 +31,8 @@ def orthogonal(
 ) -> jax.Array:
     """Uniformly random orthogonal matrices. Whichever are fewer, rows or columns, are orthonormal.
 
+    The method is the QR decomposition of a matrix of normals.
+
     Args:
         key: A random key.
         n: The number of rows.

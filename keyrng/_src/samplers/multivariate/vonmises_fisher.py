@@ -42,6 +42,8 @@ def vonmises_fisher(
 
     They are differentiable in both parameters, and the derivatives are unbiased.
 
+    The method is Wood's rejection for the angle to `mu`, and reflected normals for the rest.
+
     Args:
         key: A random key.
         mu: The mean directions, of shape (..., d) with d >= 2. They are scaled to length 1 first.

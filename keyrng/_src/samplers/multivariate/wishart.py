@@ -48,6 +48,8 @@ def wishart(
 
     They are differentiable in both parameters.
 
+    The method is Bartlett's decomposition.
+
     Args:
         key: A random key.
         df: The degrees of freedom: any finite number above n - 1, or a whole number from 0 to

@@ -40,6 +40,11 @@ def permutation(
 
     The order comes from a keyed bijection and needs no sort, so it takes linear time.
 
+    Up to 64 entries, the order is that of as many random words. Beyond that it is an additive
+    Feistel network of 12 rounds with cycle walking, keyed by 64 bits; it is not a cipher. The tests
+    find all n! orders equally likely up to n = 6, and parity and pairs of positions even at powers
+    of two and just above.
+
     Args:
         key: One key.
         x: The array to shuffle, or the number of indices.

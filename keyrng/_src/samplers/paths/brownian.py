@@ -51,6 +51,9 @@ def brownian(
     The method is Levy and Ciesielski's construction, with the conditional laws of Jelincic, Foster
     and Kidger (2024). Its time grows with the logarithm of `tol`. The times have no derivative.
 
+    A short increment keeps its relative accuracy anywhere in the span. The area takes a second
+    pass.
+
     Args:
         key: The path's key.
         t0: The first time, within the span.
@@ -122,7 +125,9 @@ def _checked_levels(times: dict[str, Numbers], work: np.dtype) -> int | None:
     rule = f"tol must be at least 2**-{most_levels(work)} of the span, for {work} to resolve it" + (
         "" if work == np.float64 else "; ask for float64 for more"
     )
-    require(lambda tol, begin, end: _is_resolved(tol, begin, end, work), rule, tol=times["tol"], **span)
+    require(
+        lambda tol, begin, end: _is_resolved(tol, begin, end, work), rule, tol=times["tol"], **span
+    )
     tol, begin, end = (known_value(x) for x in (times["tol"], *span.values()))
     if tol is None or begin is None or end is None:
         return None

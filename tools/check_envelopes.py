@@ -1,9 +1,10 @@
-"""Check the constants of the hat that `poisson` and `binomial` share, against SciPy.
+"""Check the constants of the envelope that `poisson` and `binomial` share, against SciPy.
 
 A proposal is kept with a chance of height * factor, where the height is proportional to the true
 chance of the count. The draws follow the distribution as long as that product never exceeds 1, and
 its mean is the share of attempts that succeed. This prints both over a grid of means and chances.
-The hat is keyrng's own code; the chances are SciPy's, so a fault in `Hat.height` cannot hide one.
+The envelope is keyrng's own code; the chances are SciPy's, so a fault in `Envelope.height` cannot
+hide one.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.counts import Count, Hat, binomial_count, poisson_count
+from keyrng._src.laws.counts import Count, Envelope, binomial_count, poisson_count
 from keyrng._src.numerics.float_pairs import Pair
 
 CHANCES = (1e-4, 0.01, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5)
@@ -23,9 +24,9 @@ LARGEST_MEAN = 1e7
 @jax.jit
 def proposals(count: Count, words: np.ndarray) -> tuple[jax.Array, ...]:
     """The first count of each proposed cell, the cell's width, and the factor."""
-    hat = Hat(count)
-    cell, factor = hat.propose(words)
-    return count.base + cell * hat.width, hat.width, factor
+    envelope = Envelope(count)
+    cell, factor = envelope.propose(words)
+    return count.base + cell * envelope.width, envelope.width, factor
 
 
 def fit(count: Count, distribution: stats.rv_discrete, points: int) -> tuple[float, float]:
@@ -65,7 +66,7 @@ def main() -> None:
     for name, (greatest, least) in fits.items():
         print(f"| {name} | {greatest:.4f} | {least:.4f} |")
     if not all(greatest <= 1 for greatest, _ in fits.values()):
-        raise SystemExit("the hat does not cover every distribution")
+        raise SystemExit("the envelope does not cover every distribution")
 
 
 if __name__ == "__main__":
