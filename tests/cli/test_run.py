@@ -76,6 +76,7 @@ def test_child_processes_inherit_the_mode(tmp_path):
 SHOW = "import sys; print(sys.argv, sys.flags.optimize, sys.warnoptions)"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "program", [["-c", SHOW, "7", "-E"], ["-O", "-W", "error", f"-c{SHOW}"], ["-mplatform"]]
 )

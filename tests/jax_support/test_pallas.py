@@ -69,6 +69,7 @@ all_draws = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.thorough
 @pytest.mark.one_generator
 @all_draws
 def test_tiles_equal_the_draw_made_outside(draws, impl):

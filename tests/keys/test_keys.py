@@ -121,6 +121,7 @@ def test_every_bit_of_a_wide_seed_counts(impl):
     assert keyrng.key(2**64 + 5, impl) == keyrng.key(int(high) << 32 | int(low), impl)
 
 
+@pytest.mark.thorough
 def test_a_raw_key_follows_the_default_implementation():
     raw = np.arange(4, dtype=np.uint32)
     uses = [

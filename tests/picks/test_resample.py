@@ -82,6 +82,7 @@ def test_multinomial_is_categorical():
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_nan_has_no_weight(backend, method, dtype):
@@ -97,6 +98,7 @@ def test_a_nan_has_no_weight(backend, method, dtype):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", METHODS)
 def test_a_traced_row_without_weight_has_equal_ones(backend, method):
     draw = jax.jit(lambda rows: keyrng.resample(KEY, rows, None, method))

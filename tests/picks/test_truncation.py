@@ -72,6 +72,7 @@ def test_several_draws_along_any_axis(replace):
     )
 
 
+@pytest.mark.thorough
 def test_truncated_logits_are_those_that_are_picked_from(backend):
     logits = jnp.asarray(np.random.default_rng(3).normal(size=(300, 4)), jnp.bfloat16)
     settings = {

@@ -25,7 +25,7 @@ def pair_exp(x: Pair) -> Pair:
     total, _ = lax.scan(
         lambda total, term: (signed_sum(multiply(rest, total), Pair(*term)), None),
         Pair(*jnp.zeros((2, *x.high.shape), np.float32)),
-        (np.float32(_COEFFICIENTS), np.float32(_COEFFICIENTS - np.float32(_COEFFICIENTS))),
+        (jnp.float32(_COEFFICIENTS), jnp.float32(_COEFFICIENTS - np.float32(_COEFFICIENTS))),
         reverse=True,
     )
     scale = lax.bitcast_convert_type(doublings.astype(np.int32) + 127 << 23, np.float32)

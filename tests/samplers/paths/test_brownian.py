@@ -109,6 +109,7 @@ def test_a_finer_tolerance_refines_the_same_path():
     assert ((w[:3] - w[3]).std(1) < tol[:3, 0] ** 0.5).all()
 
 
+@pytest.mark.thorough
 def test_the_area_leaves_the_increment_as_it_is_and_ignores_the_direction(backend):
     draw = functools.partial(keyrng.brownian, KEY, shape=(2, 3), tol=0.01)
     w, h = draw([0.2, 0.9], [0.9, 0.2], levy_area=True)
