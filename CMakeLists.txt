@@ -38,7 +38,13 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CSRC "${CMAKE_CURRENT_SOURCE_DIR}/csrc")
 include_directories("${CSRC}")
-include_directories(SYSTEM "${JAXLIB_DIR}/include")
+# pip puts jaxlib in a new folder for each build. A copy at a fixed path lets ccache work.
+file(GLOB FFI_HEADERS RELATIVE "${JAXLIB_DIR}" "${JAXLIB_DIR}/include/xla/ffi/api/*.h")
+file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/include/xla/ffi/api")
+foreach(header ${FFI_HEADERS})
+  file(COPY_FILE "${JAXLIB_DIR}/${header}" "${CMAKE_CURRENT_BINARY_DIR}/${header}" ONLY_IF_DIFFERENT)
+endforeach()
+include_directories(SYSTEM "${CMAKE_CURRENT_BINARY_DIR}/include")
 # Multiplies and adds fuse only where the source says so.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-ffp-contract=off;-fno-math-errno>")
 # GCC 12 takes the unused lanes in its own AVX-512 headers for uninitialised variables.

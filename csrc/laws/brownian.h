@@ -177,7 +177,8 @@ struct Brownian : Staged<T, std::make_unsigned_t<typename Format<T>::Signed>,
       root_length = square_root(length);
     }
 
-    if (!any((in.from > 0) | (in.to < 1) | (parting != 0))) return kIsArea ? a.h : a.w;
+    const auto is_no_leaf = (in.from > 0) | (in.to < 1) | (parting != 0);
+    if (!any(is_no_leaf)) return kIsArea ? a.h : a.w;
     // An end that lies on the edge of its leaf needs no draw.
     const Normals<F> x_a = any(in.from > 0) ? normals_of(in.first) : Normals<F>{};
     const Normals<F> x_b = any(in.to < 1) ? normals_of(in.last) : Normals<F>{};
@@ -194,7 +195,9 @@ struct Brownian : Staged<T, std::make_unsigned_t<typename Format<T>::Signed>,
     const F moment =
         (is_apart ? before.moment : skipped * (T(0.5) * head.w - head.h)) + after.moment;
     const F reach = is_apart ? before.length : -skipped;
-    return (moment + T(0.5) * w * (after.length - reach)) / (after.length + reach);
+    const F area = (moment + T(0.5) * w * (after.length - reach)) / (after.length + reach);
+    // A whole leaf has the same bits as on the short way out, whatever the other lanes hold.
+    return is_no_leaf ? area : a.h;
   }
 };
 
