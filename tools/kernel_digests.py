@@ -47,7 +47,9 @@ def build(compiler: str, folder: Path) -> Path:
     program = folder / compiler.split()[0]
     sources = [TOOLS / "kernel_digests.cc", CSRC / "cpu/tile.cc", CSRC / "cpu/kernel_lists.cc"]
     sources += [CSRC / "cpu/host/huge_pages.cc", *CSRC.glob("cpu/picks/*.cc")]
-    flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-fno-math-errno", "-Wno-psabi"]
+    # The bits do not depend on inlining or optimisation, which take most of the compiler's time.
+    flags = ["-O1", "-DKEYRNG_INLINE=inline"]
+    flags += ["-std=c++17", "-ffp-contract=off", "-fno-math-errno", "-Wno-psabi"]
     includes = [f"-I{CSRC}", f"-I{folder}", "-isystem", jax.ffi.include_dir()]
     command = [*compiler.split(), *flags, *includes, *sources, *KERNEL_FILES, "-o", program]
     subprocess.run(command, check=True)

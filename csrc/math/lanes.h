@@ -19,11 +19,14 @@
 #define KEYRNG_UNROLL _Pragma("unroll")
 #define KEYRNG_ROLLED _Pragma("unroll 1")
 #else
-#ifndef KEYRNG_INLINE
+// A build that only checks the code defines KEYRNG_INLINE itself, so as to compile quickly.
+#ifdef KEYRNG_INLINE
+#define KEYRNG_UNROLL
+#else
 #define KEYRNG_INLINE inline __attribute__((always_inline))
+#define KEYRNG_UNROLL _Pragma("GCC unroll 32")
 #endif
 #define KEYRNG_TABLE alignas(64) constexpr
-#define KEYRNG_UNROLL _Pragma("GCC unroll 32")
 #define KEYRNG_ROLLED
 #endif
 
