@@ -23,6 +23,8 @@ ONE = np.float32(1)
 SAMPLERS = [s for family in families().values() for s in family if s.module is keyrng]
 # The GPU's linear algebra and sorts are calls into libraries, which cannot run here.
 CALLS_LIBRARIES = {"multivariate_normal", "orthogonal", "wishart"}
+# The CPU's compiler aborts on the GPU's form of this one.
+ONLY_COMPILED = CALLS_LIBRARIES | {"resample"}
 
 
 def draws_of(sampler):
@@ -44,7 +46,7 @@ def test_every_case_gives_the_cpus_values_and_waits_no_more_than_jax(sampler):
     trials, draw = trials_of(sampler), draws_of(sampler)
     program = Program(draw, WORDS, trials[0].parameters)
     assert bool(program.library_calls) == (sampler.name in CALLS_LIBRARIES)
-    if not program.library_calls:
+    if sampler.name not in ONLY_COMPILED:
         with use_backend("native"):
             on_cpu = jax.jit(draw)
             for trial in trials:
@@ -59,7 +61,7 @@ def test_every_case_gives_the_cpus_values_and_waits_no_more_than_jax(sampler):
 
 
 def has_floats(sampler):
-    return sampler.name not in CALLS_LIBRARIES and any(
+    return sampler.name not in ONLY_COMPILED and any(
         map(is_float, trials_of(sampler)[0].parameters.values())
     )
 
