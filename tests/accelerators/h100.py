@@ -73,7 +73,10 @@ class Program:
         with jax.default_device(None):
             lowered = jax.jit(function, keep_unused=True).lower(*jax.tree.map(placed, arguments))
             compiled = lowered.compile()
-        self.text = compiled.as_text()
+        # By default a large constant, such as a table, is left out of the text.
+        options = _hlo.HloPrintOptions()
+        options.print_large_constants = True
+        self.text = compiled.runtime_executable().hlo_modules()[0].to_string(options)
         self.scratch_bytes = compiled.memory_analysis().temp_size_in_bytes
 
     def _bodies(self):
