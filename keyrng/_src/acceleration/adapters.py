@@ -138,6 +138,9 @@ def _binomial(result: Any, **named: Any) -> jax.Array:
 
 
 def _multinomial(result: Any, n: jax.Array, p: jax.Array, **named: Any) -> jax.Array:
+    # Before 0.12, JAX broadcasts a single category to many.
+    if result.shape[-1:] != jnp.shape(p)[-1:]:
+        raise Fallback(Reason.SHAPE)
     # JAX gives a negative weight no counts, and a row without weight none at all.
     p = jnp.maximum(p, 0)
     n, is_empty = aligned(n, (p == 0).all(-1))

@@ -82,7 +82,8 @@ def choice(
         [10, 30]
     """
     require_choice(mode, "mode", Precision)
-    entries, n, axis = as_population(a, "a", axis)
+    # As in JAX, a range ignores the axis.
+    entries, n, axis = as_population(a, "a", axis if getattr(a, "ndim", np.iterable(a)) else 0)
     shape, replace = as_shape(shape), bool(replace)
     require_enough(n, shape, replace, "entries in a")
     options: dict[str, Any] = {"axis": axis, "shape": shape, "replace": replace}

@@ -51,7 +51,7 @@ def lognormal(
         The values, with NaN where a traced `sigma` is NaN.
 
     Examples:
-        >>> round(float(accuracy.log(keyrng.lognormal(keyrng.key(0), 0.5, (100_000,))).std()), 2)
+        >>> round(float(jnp.log(keyrng.lognormal(keyrng.key(0), 0.5, (100_000,))).std()), 2)
         0.5
     """
     dtype = as_dtype(dtype, EVERY_FLOAT + COMPLEX, float)

@@ -136,7 +136,7 @@ def logdirichlet(
 
     Examples:
         >>> logs = keyrng.logdirichlet(keyrng.key(0), [1e-4, 1e-4, 1e-4], (1000,))
-        >>> bool(jnp.isfinite(logs).all()), bool((accuracy.exp(logs) == 0).any())
+        >>> bool(jnp.isfinite(logs).all()), bool((jnp.exp(logs) == 0).any())
         (True, True)
     """
     dtype = as_float_dtype(dtype)
