@@ -110,7 +110,7 @@ LOGITS = jax.ShapeDtypeStruct((8, 131072), np.float32)
 
 def test_plain_tokens_take_few_launches_and_no_loop():
     counts = Program(keyrng.categorical, WORDS, LOGITS).counts()
-    assert counts.launches <= 13 and not counts.loops and not counts.waits
+    assert counts.launches <= 8 and not counts.loops and not counts.waits
 
 
 def test_truncated_tokens_take_few_launches_and_no_wait():
@@ -119,7 +119,7 @@ def test_truncated_tokens_take_few_launches_and_no_wait():
 
     program = Program(tokens, WORDS, LOGITS, np.ones(8, np.int32), np.ones(8, np.float32))
     counts = program.counts()
-    assert counts.launches <= 52 and not counts.loops and not counts.waits
+    assert counts.launches <= 40 and not counts.loops and not counts.waits
     # A pass tries 256 floors at once, which must not take 256 times the memory.
     assert program.scratch_bytes <= 4 * LOGITS.size * 4
 
