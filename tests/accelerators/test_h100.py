@@ -66,13 +66,7 @@ def has_floats(sampler):
     )
 
 
-def first_with_floats():
-    """All samplers take their parameters through the same code, so one stands for its family."""
-    firsts = (next(filter(has_floats, family), None) for family in families().values())
-    return [sampler for sampler in firsts if sampler in SAMPLERS]
-
-
-@pytest.mark.parametrize("sampler", first_with_floats(), ids=str)
+@pytest.mark.parametrize("sampler", list(filter(has_floats, SAMPLERS)), ids=str)
 def test_parameters_that_are_computed_in_half_precision(sampler):
     def halved(parameters, one):
         return {

@@ -101,6 +101,12 @@ def test_choice_takes_entries_along_an_axis(replace, p):
     assert keyrng.choice(key, a, (), replace, p, axis=1).shape == (2, 3)
 
 
+def test_choice_from_a_range_ignores_the_axis_as_jax_does():
+    key = keyrng.key(0)
+    assert jax.random.choice(key, 5, (3,), axis=1).shape == (3,)
+    assert_same(keyrng.choice(key, 5, (3,), axis=1), keyrng.choice(key, 5, (3,)))
+
+
 def test_traced_bad_weights_give_what_is_documented():
     key = keyrng.key(0)
     logits = np.float32([[0, np.nan, 0], [-np.inf] * 3, [-np.inf, 0, -np.inf]])

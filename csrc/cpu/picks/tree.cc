@@ -1,6 +1,7 @@
 // Weighted picks by a walk down a tree of sums. Twin of keyrng/_src/picks/sum_tree.py.
 //
 // The three ways through a job that follow do the same arithmetic, so they give the same picks.
+#include "cpu/picks/runs.h"
 #include "cpu/picks/share_table.h"
 #include "cpu/picks/stored_tree.h"
 
@@ -234,15 +235,18 @@ class Picker {
 void sort_runs(const RowJob& job) {
   const int64_t runs = job.rows * job.output_length / job.width;
   share(job, runs, runs * (job.length + job.width), [&](int64_t first, int64_t end) {
-    const Scratch<int32_t> places(job, job.length), sorted(job, job.width);
-    if (!places || !sorted) return;
+    const int64_t length = job.length, width = job.width;
+    const Scratch<int32_t> scratch(job, length);
+    if (!scratch) return;
+    int32_t* const counts = scratch;
     for (int64_t run = first; run < end; ++run) {
-      int32_t* const picks = static_cast<int32_t*>(job.output) + run * job.width;
-      memset(places, 0, job.length * sizeof(int32_t));
-      for (int64_t i = 0; i < job.width; ++i) ++places[picks[i]];
-      for (int64_t i = 0, place = 0; i < job.length; ++i) place += std::exchange(places[i], place);
-      for (int64_t i = 0; i < job.width; ++i) sorted[places[picks[i]]++] = picks[i];
-      memcpy(picks, sorted, job.width * sizeof(int32_t));
+      int32_t* const picks = static_cast<int32_t*>(job.output) + run * width;
+      memset(counts, 0, length * sizeof(int32_t));
+      for (int64_t i = 0; i < width; ++i) ++counts[picks[i]];
+      memset(picks, 0, width * sizeof(int32_t));
+      // An entry that was never picked leaves a mark too, which the next one overwrites.
+      for (int64_t i = 0, place = 0; place < width; place += counts[i++]) picks[place] = i;
+      fill_gaps_from_the_left(picks, width);
     }
   });
 }

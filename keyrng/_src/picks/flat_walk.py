@@ -85,7 +85,8 @@ def flat_walk(words: jax.Array, scores: jax.Array, weigh: Callable) -> tuple[jax
     n = scores.shape[-1]
     depth = (n - 1).bit_length()
     stages = max(-(-depth // _MOST_LEVELS), 1 + (depth > 5))
-    node, totals = jnp.zeros((1,) * scores.ndim, np.int32), []
+    node = jnp.zeros((1,) * scores.ndim, np.int32)
+    totals: list[jax.Array] = []
     for stage in reversed(range(stages)):
         levels = range(depth * stage // stages, depth * (stage + 1) // stages)
         nodes, exists = (x[..., 0] for x in _descendants(n, node, levels))
