@@ -1,5 +1,6 @@
 """Tests run under the strictest settings that a user could choose, with four CPU devices."""
 
+import gc
 import inspect
 
 import hypothesis
@@ -9,6 +10,9 @@ import pytest
 import keyrng
 from keyrng._src.backends.library import problem_with
 from tests.support import BACKENDS, IMPLS, use_backend
+
+# Tracing makes many objects and few cycles, so Python's default collects far too often.
+gc.set_threshold(100_000)
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
