@@ -38,7 +38,7 @@ KEYRNG_INLINE void fill_elementwise(const Tile& tile) {
 
 template <class Law>
 constexpr Kernel elementwise_kernel(const char* name, XLA_FFI_DataType output) {
-  return {signature_of<Law>(name, output), for_each_tile<fill_elementwise<Law>>};
+  return {signature_of<Law>(name, output), for_each_tile<fill_elementwise<Law>>, Law::kCost};
 }
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -29,6 +29,8 @@ struct Exponential : Elementwise<Word, Word> {
 
 template <class Word>
 struct Gumbel : Elementwise<Word, Word> {
+  static constexpr int kCost = 3;
+
   template <class W>
   static KEYRNG_INLINE W apply(const Inputs<W>& in) {
     return bit_cast<W>(-logarithm(exponential_quantile(-signed_unit<Word>(in.word))));

@@ -14,6 +14,7 @@ struct Elementwise {
   using Parameter = std::conditional_t<sizeof(Output) == 8, uint64_t, uint32_t>;
   static constexpr int kParameters = kParameterCount;
   static constexpr bool kExtra = kTakesExtra;
+  static constexpr int kCost = 1;  // time per element, in draws of bits
 };
 
 template <class W>

@@ -147,7 +147,7 @@ bool are_valid_weights(const RowJob& job, const S* weights) {
 template <class S, class IsValid, class T = RealFor<S>>
 void rank_rows(const RowJob& job, const S* all_logits, IsValid is_valid) {
   const int64_t per_row = job.output_length / job.width, draws = job.rows * per_row;
-  share(job, draws, draws * (job.length + 64 * job.width), [&](int64_t first, int64_t end) {
+  share(job, draws, draws * 2 * (job.length + 32 * job.width), [&](int64_t first, int64_t end) {
     const Ranker<S> ranker(job);
     if (!ranker.has_memory()) return;
     for (int64_t row = first / per_row, draw = first; draw < end; ++row) {

@@ -87,13 +87,15 @@ def _largest_bits(weights: jax.Array, kind: str) -> jax.Array:
     return lax.bitcast_convert_type(largest, weights.dtype)
 
 
+def _magnified_subnormals(bits: jax.Array, dtype: np.dtype) -> jax.Array:
+    lifted = jnp.finfo(dtype).tiny * dtype.type(2.0**64)
+    return lax.bitcast_convert_type(bits | _as_integers(lifted), dtype) - lifted
+
+
 def _magnified(weights: jax.Array) -> jax.Array:
     """Weights that are not negative, times 2**64: exactly, even if they are subnormal."""
-    smallest = jnp.finfo(weights.dtype).tiny
-    lifted = smallest * weights.dtype.type(2.0**64)
-    bits = _as_integers(weights) | _as_integers(lifted)
-    subnormal = lax.bitcast_convert_type(bits, weights.dtype) - lifted
-    return jnp.where(weights < smallest, subnormal, weights * 2.0**64)
+    subnormal = _magnified_subnormals(_as_integers(weights), weights.dtype)
+    return jnp.where(weights < jnp.finfo(weights.dtype).tiny, subnormal, weights * 2.0**64)
 
 
 def _lacks_bits(weights: jax.Array) -> bool:
@@ -148,9 +150,9 @@ def as_logits(weights: jax.Array, *, width: int) -> jax.Array:
     if _lacks_bits(x):
         return accuracy.log(jnp.maximum(x, 0))
     is_subnormal = x < jnp.finfo(x.dtype).tiny
-    logits = accuracy.log(jnp.where(is_subnormal, _magnified(x), x))
-    logits = jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
-    return jnp.where(_as_integers(x) > 0, logits, -np.inf)
+    magnified = _magnified_subnormals(jnp.maximum(_as_integers(x), 0), x.dtype)
+    logits = accuracy.log(jnp.where(is_subnormal, magnified, x))
+    return jnp.where(is_subnormal, logits - 64 * float(np.log(2)), logits)
 
 
 AS_LOGITS = RowOperation("as_logits", as_logits, has_kernel=False, is_random=False)
