@@ -211,3 +211,13 @@ def test_a_small_draw_in_a_loop_calls_no_kernel(size, has_kernel):
     assert "@keyrng_draw" in jax.jit(draw).lower(KEY).as_text()
     in_loop = jax.jit(lambda keys: lax.map(draw, keys)).lower(random.split(KEY, 5))
     assert ("@keyrng_draw" in in_loop.as_text()) == has_kernel
+
+
+@pytest.mark.parametrize(("terms", "moves"), [(2, True), (3, False)])
+def test_a_draw_moves_with_a_sum_only_if_its_order_cannot_matter(plans, terms, moves):
+    def counts(key):
+        first, second = random.split(key)
+        return random.binomial(second, 1000, random.dirichlet(first, np.ones(terms))[0], (50,))
+
+    assert_as_without(lambda key: lax.map(counts, random.split(key, 200)), KEY, samplers=True)
+    assert has_generator(plans[0].rest) != moves

@@ -86,9 +86,17 @@ def _draws_values(operation: Operation) -> bool:
     return _is_generator(operation.equation) and not _derives_keys(operation.equation)
 
 
+def _sums_pairs(equation: Any) -> bool:
+    """Two terms add up alike in either order. NumPyro normalises every Beta draw by such a sum."""
+    if equation.primitive.name != "reduce_sum":
+        return False
+    return equation.invars[0].aval.size == 2 * equation.outvars[0].aval.size
+
+
 def _is_movable(operation: Operation) -> bool:
     return all(
-        leaf.primitive.name in _MOVABLE and not leaf.effects and not has_own_placement(leaf)
+        (leaf.primitive.name in _MOVABLE or _sums_pairs(leaf))
+        and not (leaf.effects or has_own_placement(leaf))
         for leaf in leaf_equations(operation.equation)
     )
 
