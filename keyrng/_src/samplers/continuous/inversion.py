@@ -67,14 +67,17 @@ def inverted(
     """Draws a law in any float dtype. One with parameters must be an `Inversion`."""
     values = source.draw(law, shape, working_dtype(dtype), *parameters)
     if parameters:
-        # The same uniforms once more. Unless a derivative needs them, they are never computed.
-        values = _following(law.define, values, draw_signed(source, shape, dtype), *parameters)
+        inversion: Any = law.define
+        fixed = map(values.dtype.type, inversion.base_parameters)
+        # Unless a derivative needs these, they are never computed.
+        standard = source.draw(inversion.base, shape, values.dtype, *fixed)
+        values = _following(inversion, values, standard, *parameters)
     return narrowed(values, dtype)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _following(
-    inversion: Any, values: jax.Array, signed: jax.Array, *parameters: jax.Array
+    inversion: Any, values: jax.Array, standard: jax.Array, *parameters: jax.Array
 ) -> jax.Array:
     """The values, with the derivatives of their quantile function."""
     return values
@@ -83,9 +86,9 @@ def _following(
 @_following.defjvp
 def _following_jvp(inversion: Any, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     def quantile(*parameters: jax.Array) -> jax.Array:
-        signed = primals[1]
+        standard = primals[1]
         return inversion.quantile(
-            signed, *(lax.broadcast_to_rank(p, signed.ndim) for p in parameters)
+            standard, *(lax.broadcast_to_rank(p, standard.ndim) for p in parameters)
         )
 
     return _following(inversion, *primals), jax.jvp(quantile, primals[2:], tangents[2:])[1]
