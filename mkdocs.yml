@@ -12,7 +12,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections, navigation.footer]
+  features: [content.code.copy, navigation.sections, navigation.footer, toc.integrate]
 
 markdown_extensions:
   - pymdownx.highlight
