@@ -11,7 +11,7 @@ from keyrng._src.backends.inventory import listed_kernels
 from keyrng._src.backends.library import REMEDIES, load_library, problem_with
 from keyrng._src.backends.native_lowering import MAX_AXES, cuts_for
 from keyrng._src.backends.request import Request
-from keyrng._src.jax_support.internals.loops import fuses_small_loops
+from keyrng._src.jax_support.internals.loops import fuses_moderate_loops
 
 
 def uses_kernel(
@@ -66,7 +66,10 @@ def inline_limit(work: Any, is_in_loop: bool) -> int:
     One custom call keeps XLA from compiling a loop into one function, which costs about a
     microsecond in every step.
     """
-    return max(work.tiny, work.tiny_in_loop) if is_in_loop and fuses_small_loops() else work.tiny
+    if not is_in_loop:
+        return work.tiny
+    # An older XLA does that for the very smallest loops alone.
+    return max(work.tiny, work.tiny_in_loop // (1 if fuses_moderate_loops() else 20))
 
 
 def has_cpu_handlers(program_platforms: Sequence[str]) -> bool:

@@ -148,6 +148,6 @@ def flat_body(scan: Scan, is_opened: Callable[[Any], bool]) -> Body:
     return body
 
 
-def fuses_small_loops() -> bool:
+def fuses_moderate_loops() -> bool:
     """Whether XLA compiles a moderate CPU loop into one function, unless it calls a kernel."""
     return jax.__version_info__ >= (0, 12)
