@@ -202,8 +202,9 @@ def test_a_scan_of_unknown_form_is_left_alone():
     assert draw_ahead.read_scan(equation.params | {"later": 1}) is None
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="XLA does not yet fuse such loops")
-@pytest.mark.parametrize(("size", "has_kernel"), [(24, False), (1000, True)])
+@pytest.mark.parametrize(
+    ("size", "has_kernel"), [(8, False), (24, jax.__version_info__ < (0, 12)), (1000, True)]
+)
 def test_a_small_draw_in_a_loop_calls_no_kernel(size, has_kernel):
     def draw(key):
         return keyrng.exponential(key, (size,))

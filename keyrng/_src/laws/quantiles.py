@@ -32,7 +32,7 @@ class Inversion:
     base_parameters: tuple[float, ...] = ()
 
     def __call__(self, stream: Stream, dtype: np.dtype, *parameters: jax.Array) -> jax.Array:
-        fixed = (jnp.full((1,) * stream.index[1].ndim, x, dtype) for x in self.base_parameters)
+        fixed = (jnp.full((1,) * len(stream.shape), x, dtype) for x in self.base_parameters)
         return self.quantile(self.base.define(stream, dtype, *fixed), *parameters)
 
 
