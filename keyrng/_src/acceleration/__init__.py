@@ -5,8 +5,7 @@ import threading
 import jax
 import numpy as np
 
-from keyrng._src.acceleration import bindings, lowerings
-from keyrng._src.acceleration.libraries import PATCHER
+from keyrng._src.acceleration import lowering, patching
 
 _lock = threading.Lock()
 _state = (False, False)
@@ -44,9 +43,8 @@ def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
     wanted = bool(enabled), bool(enabled and samplers)
     with _lock:
         if wanted != _state:
-            lowerings.switch(wanted[0])
-            bindings.switch(wanted[1])
-            PATCHER.switch(wanted[1])
+            lowering.switch(wanted[0])
+            patching.switch(wanted[1])
             _state = wanted
             jax.clear_caches()
 

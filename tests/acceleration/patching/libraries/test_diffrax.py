@@ -8,7 +8,7 @@ import pytest
 from diffrax import BrownianIncrement, SpaceTimeLevyArea, VirtualBrownianTree
 
 import keyrng
-from tests.acceleration.libraries.support import KEY, outcome, served, with_and_without
+from tests.acceleration.patching.libraries.support import KEY, outcome, served, with_and_without
 
 pytestmark = pytest.mark.thorough
 SHAPES = {

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration.adapters import Adapter, is_unit_bound
-from keyrng._src.acceleration.fallback import Fallback, Reason
+from keyrng._src.acceleration.patching.adapters import Adapter, is_unit_bound
+from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.arguments import is_traced, static_size, unchecked_values
 from keyrng._src.backends.usage import (
     Server,

@@ -4,7 +4,7 @@ There is one module of patches for each library. None imports its library: a pat
 program has imported the module that it is for.
 """
 
-from keyrng._src.acceleration.libraries import blackjax, diffrax, numpyro, tfp
-from keyrng._src.acceleration.libraries.patching import Patcher
+from keyrng._src.acceleration.patching.libraries import blackjax, diffrax, numpyro, tfp
+from keyrng._src.acceleration.patching.libraries.patching import Patcher
 
 PATCHER = Patcher([*blackjax.PATCHES, *diffrax.PATCHES, *numpyro.PATCHES, *tfp.PATCHES])

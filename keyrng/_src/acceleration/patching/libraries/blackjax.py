@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration.fallback import Fallback, Reason
-from keyrng._src.acceleration.libraries.patching import function_patch
+from keyrng._src.acceleration.patching.fallback import Fallback, Reason
+from keyrng._src.acceleration.patching.libraries.patching import function_patch
 from keyrng._src.arguments import working_dtype
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source

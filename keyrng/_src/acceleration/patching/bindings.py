@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from keyrng._src.acceleration import replacements
-from keyrng._src.acceleration.replacements import ORIGINALS, REPLACEMENTS
+from keyrng._src.acceleration.patching import replacements
+from keyrng._src.acceleration.patching.replacements import ORIGINALS, REPLACEMENTS
 from keyrng._src.jax_support.internals.samplers import SAMPLER_MODULES, initialize_with
 
 # Samplers that these took on import are switched too. A user's module may hold JAX's function on

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from jax import lax, random
 
 import keyrng
-from keyrng._src.acceleration import draw_ahead
-from keyrng._src.acceleration.draw_ahead import plan as planning
+from keyrng._src.acceleration.lowering import draw_ahead
+from keyrng._src.acceleration.lowering.draw_ahead import plan as planning
 from tests.support import assert_close, assert_same, host
 
 KEY = random.key(3)

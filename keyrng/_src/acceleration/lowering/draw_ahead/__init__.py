@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 
-from keyrng._src.acceleration.draw_ahead.chunks import scan_in_chunks
-from keyrng._src.acceleration.draw_ahead.plan import plan_for
+from keyrng._src.acceleration.lowering.draw_ahead.chunks import scan_in_chunks
+from keyrng._src.acceleration.lowering.draw_ahead.plan import plan_for
 from keyrng._src.backends.usage import Server, note_served
 from keyrng._src.jax_support.internals.loops import read_scan
 from keyrng._src.jax_support.internals.lowering import (

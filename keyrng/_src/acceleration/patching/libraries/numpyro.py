@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration import large_counts
-from keyrng._src.acceleration.adapters import aligned
-from keyrng._src.acceleration.fallback import Fallback, Reason
-from keyrng._src.acceleration.libraries.patching import function_patch, method_patch
-from keyrng._src.acceleration.picks import lenient_picks
-from keyrng._src.acceleration.serving import require_served_key
+from keyrng._src.acceleration.patching import large_counts
+from keyrng._src.acceleration.patching.adapters import aligned
+from keyrng._src.acceleration.patching.fallback import Fallback, Reason
+from keyrng._src.acceleration.patching.libraries.patching import function_patch, method_patch
+from keyrng._src.acceleration.patching.picks import lenient_picks
+from keyrng._src.acceleration.patching.serving import require_served_key
 from keyrng._src.arguments import Shape, unchecked_values
 from keyrng._src.picks.sum_tree import LENIENT_PICK_BY_WEIGHTS
 

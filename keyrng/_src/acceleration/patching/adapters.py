@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration import large_counts, picks
-from keyrng._src.acceleration.fallback import Fallback, Reason
+from keyrng._src.acceleration.patching import large_counts, picks
+from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.arguments import (
     COMPLEX,
     EVERY_FLOAT,

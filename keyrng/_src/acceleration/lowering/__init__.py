@@ -6,8 +6,8 @@ from typing import Any
 
 from jax.extend.core import Primitive, primitives
 
-from keyrng._src.acceleration import same_values
-from keyrng._src.acceleration.draw_ahead import lower_scan
+from keyrng._src.acceleration.lowering import same_values
+from keyrng._src.acceleration.lowering.draw_ahead import lower_scan
 from keyrng._src.jax_support.internals.lowering import lowering_rules, register_lowering
 
 _RULES: dict[Primitive, Callable[..., Any]] = {**same_values.RULES, primitives.scan_p: lower_scan}

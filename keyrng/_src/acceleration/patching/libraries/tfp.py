@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import keyrng
-from keyrng._src.acceleration import large_counts
-from keyrng._src.acceleration.adapters import aligned
-from keyrng._src.acceleration.libraries.patching import function_patch
+from keyrng._src.acceleration.patching import large_counts
+from keyrng._src.acceleration.patching.adapters import aligned
+from keyrng._src.acceleration.patching.libraries.patching import function_patch
 from keyrng._src.arguments import working_dtype
 from keyrng._src.jax_support.workarounds import accuracy
 

@@ -10,7 +10,7 @@ from jax.extend.core import primitives
 from jax.sharding import AxisType, NamedSharding
 
 import keyrng
-from keyrng._src.acceleration import same_values
+from keyrng._src.acceleration.lowering import same_values
 from tests.acceleration.calls import CALLS, SHAPE
 from tests.support import assert_same, host, jax_samplers, run_python
 

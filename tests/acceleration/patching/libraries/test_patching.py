@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import keyrng
-from keyrng._src.acceleration import report
-from keyrng._src.acceleration.libraries.patching import Patcher, function_patch
+from keyrng._src.acceleration import reporting as report
+from keyrng._src.acceleration.patching.libraries.patching import Patcher, function_patch
 from tests.support import run_python
 
 KEY = keyrng.key(0)
@@ -59,7 +59,7 @@ def test_another_form_is_left_alone_and_reported(patcher):
 
 EVERY_LIBRARY = """
 import sys, keyrng
-from keyrng._src.acceleration.libraries import PATCHER
+from keyrng._src.acceleration.patching.libraries import PATCHER
 keyrng.accelerate(samplers=True)
 modules = {patch.module for patch in PATCHER.patches}
 assert not {name.partition(".")[0] for name in modules} & sys.modules.keys()

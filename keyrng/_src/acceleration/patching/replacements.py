@@ -4,9 +4,9 @@ from typing import Any
 
 import jax
 
-from keyrng._src.acceleration import serving
-from keyrng._src.acceleration.adapters import ADAPTERS, is_even_pick_from_range
-from keyrng._src.acceleration.serving import Sampler, replacement_for
+from keyrng._src.acceleration.patching import serving
+from keyrng._src.acceleration.patching.adapters import ADAPTERS, is_even_pick_from_range
+from keyrng._src.acceleration.patching.serving import Sampler, replacement_for
 
 
 def switch(enabled: bool) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from keyrng._src.acceleration import serving
-from keyrng._src.acceleration.adapters import Adapter
-from keyrng._src.acceleration.fallback import Fallback
+from keyrng._src.acceleration.patching import serving
+from keyrng._src.acceleration.patching.adapters import Adapter
+from keyrng._src.acceleration.patching.fallback import Fallback
 from keyrng._src.backends.usage import Server, call_at_site, needs_site
 
 

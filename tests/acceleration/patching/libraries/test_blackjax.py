@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.acceleration.libraries.support import (
+from tests.acceleration.patching.libraries.support import (
     KEY,
     SIZE,
     filled,

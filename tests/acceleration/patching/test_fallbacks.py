@@ -12,12 +12,12 @@ import pytest
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._src.acceleration import serving
-from keyrng._src.acceleration.adapters import ADAPTERS
-from keyrng._src.acceleration.fallback import Reason
-from keyrng._src.acceleration.replacements import ORIGINALS
+from keyrng._src.acceleration.patching import serving
+from keyrng._src.acceleration.patching.adapters import ADAPTERS
+from keyrng._src.acceleration.patching.fallback import Reason
+from keyrng._src.acceleration.patching.replacements import ORIGINALS
 from tests.acceleration.calls import CALLS
-from tests.acceleration.test_samplers import NAMES, outcome, switched_on  # noqa: F401
+from tests.acceleration.patching.test_samplers import NAMES, outcome, switched_on  # noqa: F401
 from tests.support import ROOT
 
 KEY = jax.random.key(7)

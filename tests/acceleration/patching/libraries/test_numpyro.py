@@ -10,7 +10,7 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import keyrng
-from tests.acceleration.libraries.support import (
+from tests.acceleration.patching.libraries.support import (
     KEY,
     SAMPLE_SHAPES,
     SIZE,

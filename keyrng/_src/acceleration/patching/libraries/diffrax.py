@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 import keyrng
-from keyrng._src.acceleration.fallback import Fallback, Reason
-from keyrng._src.acceleration.libraries.patching import method_patch
-from keyrng._src.acceleration.serving import require_served_key
+from keyrng._src.acceleration.patching.fallback import Fallback, Reason
+from keyrng._src.acceleration.patching.libraries.patching import method_patch
+from keyrng._src.acceleration.patching.serving import require_served_key
 from keyrng._src.arguments import FLOATS, unchecked_values, working_dtype
 from keyrng._src.laws.brownian import most_levels
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from keyrng._src.acceleration import serving
-from keyrng._src.acceleration.adapters import ADAPTERS
-from keyrng._src.acceleration.libraries import PATCHER
+from keyrng._src.acceleration.patching import serving
+from keyrng._src.acceleration.patching.adapters import ADAPTERS
+from keyrng._src.acceleration.patching.libraries import PATCHER
 from keyrng._src.backends import usage
 from keyrng._src.backends.usage import Server, Site, Usage
 from keyrng._src.jax_support.internals.samplers import watch_jax_samplers

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.acceleration.draw_ahead.plan import Plan
+from keyrng._src.acceleration.lowering.draw_ahead.plan import Plan
 from keyrng._src.jax_support.internals.loops import Operation, Scan, Value
 
 Arrays = dict[Value, Any]

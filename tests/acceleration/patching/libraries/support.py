@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import keyrng
-from keyrng._src.acceleration.libraries import PATCHER
+from keyrng._src.acceleration.patching.libraries import PATCHER
 from tests.samplers.contract import Projection
 from tests.samplers.fit import assert_fits
 

@@ -13,8 +13,8 @@ from jax.experimental import pallas
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._src.acceleration.adapters import ADAPTERS
-from keyrng._src.acceleration.replacements import ORIGINALS
+from keyrng._src.acceleration.patching.adapters import ADAPTERS
+from keyrng._src.acceleration.patching.replacements import ORIGINALS
 from tests.acceleration.calls import CALLS, SHAPE
 from tests.support import assert_same, jax_samplers, run_python
 
