@@ -22,7 +22,7 @@ def main() -> None:
     mp.mp.dps = 80
     single = [str(np.float32(c)) for c in interpolate(scaled_excess, 0.5, SINGLE_DEGREE)]
     double = listed([repr(c) for c in interpolate(scaled_excess, 0.5, DOUBLE_DEGREE)], 4)
-    (PACKAGE / "laws" / "truncated_tables.py").write_text(
+    (PACKAGE / "laws" / "tables" / "hazard.py").write_text(
         f'"""{NOTICE}"""\n\n# fmt: off\nSINGLE_EXCESS = (\n{listed(single, 4)}\n)\n'
         f"DOUBLE_EXCESS = (\n{double}\n)\n"
     )

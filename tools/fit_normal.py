@@ -55,7 +55,7 @@ def main() -> None:
     centre_text, tail_text = (listed([repr(c) for c in fit], 4) for fit in (centre, tail))
 
     rows = "".join(f"    (\n{listed(row, 8)}\n    ),\n" for row in by_degree)
-    python = PACKAGE / "laws" / "normal_tables.py"
+    python = PACKAGE / "laws" / "tables" / "normal.py"
     python.write_text(
         f'"""{NOTICE}"""\n\n# fmt: off\nOCTAVE_POLYNOMIALS = (\n{rows})\n'
         f"CENTRE_POLYNOMIAL = (\n{centre_text}\n)\nTAIL_POLYNOMIAL = (\n{tail_text}\n)\n"

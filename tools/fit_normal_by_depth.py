@@ -24,7 +24,7 @@ def main() -> None:
     far_double = interpolate(lambda x: ratio_at_depth(x + 40), 4, 11)
     fits["FAR_DOUBLE_POLYNOMIAL"] = [repr(c) for c in far_double]
     tables = "".join(f"{name} = (\n{listed(fit, 4)}\n)\n" for name, fit in fits.items())
-    path = PACKAGE / "laws" / "normal_depth_tables.py"
+    path = PACKAGE / "laws" / "tables" / "normal_by_depth.py"
     path.write_text(f'"""{NOTICE}"""\n\n# fmt: off\n{tables}')
 
 

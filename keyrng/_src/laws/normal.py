@@ -16,14 +16,14 @@ from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.rounding import scaled_integer
 from keyrng._src.laws.law import ALL_FLOATS, Kernels, Law
-from keyrng._src.laws.normal_depth_tables import (
+from keyrng._src.laws.platform import is_for_cpu
+from keyrng._src.laws.tables.normal import CENTRE_POLYNOMIAL, OCTAVE_POLYNOMIALS, TAIL_POLYNOMIAL
+from keyrng._src.laws.tables.normal_by_depth import (
     FAR_DOUBLE_POLYNOMIAL,
     FAR_POLYNOMIAL,
     LOG2_POLYNOMIAL,
     NEAR_POLYNOMIAL,
 )
-from keyrng._src.laws.normal_tables import CENTRE_POLYNOMIAL, OCTAVE_POLYNOMIALS, TAIL_POLYNOMIAL
-from keyrng._src.laws.platform import is_for_cpu
 from keyrng._src.numerics.elementary import polynomial
 
 

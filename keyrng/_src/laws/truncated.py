@@ -16,7 +16,7 @@ import numpy as np
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
-from keyrng._src.laws.truncated_tables import DOUBLE_EXCESS, SINGLE_EXCESS
+from keyrng._src.laws.tables.hazard import DOUBLE_EXCESS, SINGLE_EXCESS
 from keyrng._src.laws.uniform import SIGNED, round_down
 from keyrng._src.numerics.elementary import polynomial
 

@@ -1,0 +1,1 @@
+"""The coefficients that the scripts `tools/fit_*.py` write."""
