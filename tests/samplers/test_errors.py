@@ -103,3 +103,20 @@ def test_traced_bad_values_give_what_is_documented(key, backend):
     assert_same(floats, np.float32([np.nan, np.nan, 7]))
     assert integers.tolist() == [5, 255, 7]
     assert word == bits(key, offset=2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    "name, parameters, message",
+    [
+        ("vonmises_fisher", (1.0, 1.0), "mu must have a last axis"),
+        ("vonmises_fisher", ([1.0], 1.0), "mu must have a last axis"),
+        ("vonmises_fisher", (np.ones((3, 2)), [1.0, 2.0]), "cannot broadcast"),
+        ("multivariate_hypergeometric", (5, 1), "colors must have a last axis"),
+        ("multivariate_hypergeometric", ([], 0), "colors must have a last axis"),
+        ("logdirichlet", (1.0,), "alpha must have a last axis"),
+        ("wishart", (3, [1.0, 2.0]), "scale must have shape"),
+    ],
+)
+def test_wrong_shapes_are_named(name, parameters, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(keyrng, name)(keyrng.key(13), *parameters)
