@@ -7,6 +7,7 @@ import pkgutil
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ import numpy as np
 
 import keyrng
 from tests.samplers import cases as case_modules
+from tests.samplers.bounds import PROMISE, Bound, published
 from tests.support import IMPLS, impl_for
 
 FLOATS = ("float32", "float64", "bfloat16", "float16")
@@ -24,6 +26,7 @@ FORMULA_FUNCTIONS = {
     "sqrt": np.sqrt,
     "trace": np.trace,
 }
+"""What a formula in the table of bounds may call."""
 
 
 class Projection(NamedTuple):
@@ -70,11 +73,6 @@ class Sampler:
     """Changes to the first case, at the edge of the domain, each with the one value they give."""
     differentiable: Sequence[str] = ()
     """The parameters in which the draws have an unbiased derivative."""
-    drift: str = "8 * abs(x)"
-    """How far a float `x` may differ between backends, in units of the dtype's eps. It is a formula
-    in `x`, the parameters and `FORMULA_FUNCTIONS`, and stands so in docs/reproducibility.md."""
-    borderline: float = 0.0
-    """The fraction of draws that may differ altogether between backends."""
     holds: Callable | None = None
     """`holds(draws, **parameters)`: what must be true beyond the distribution's closed support."""
     static: dict[str, Any] = field(default_factory=dict)
@@ -98,6 +96,8 @@ class Sampler:
     """Further dtypes, beside the first, that both generators are tested in."""
     module: Any = keyrng
     """Where the function is found."""
+    manual: Path = PROMISE
+    """The page whose table of bounds has the function's row."""
 
     def __str__(self):
         return f"{self.name}-{self.variant}" if self.variant else self.name
@@ -128,8 +128,13 @@ class Sampler:
         distribution = self.distribution(**widened(parameters))
         return distribution if isinstance(distribution, list) else [Projection(None, distribution)]
 
+    @property
+    def bound(self):
+        bounds = published(self.manual)
+        return bounds.get((self.name, self.variant), bounds.get((self.name, ""), Bound()))
+
     def tolerance(self, x, **parameters):
-        return eval(self.drift, {**FORMULA_FUNCTIONS, "x": x, **parameters})
+        return eval(self.bound.drift, {**FORMULA_FUNCTIONS, "x": x, **parameters})
 
     def cases_for(self, dtype):
         return [case for case in self.cases if dtype in (case.dtypes or self.dtypes)]
@@ -162,11 +167,6 @@ class Trial(NamedTuple):
             key = keyrng.key(zlib.crc32(str(self).encode()), self.impl)
             shape = (self.sampler.size,)
             return np.asarray(self.sampler.compiled(key, self.parameters, shape, self.dtype))
-
-
-def bounds_of(law):
-    """The `drift` and `borderline` of a sampler that hands a law's values on as they are."""
-    return {"drift": f"{law.kernels.drift} * (abs(x) + 1)", "borderline": law.kernels.borderline}
 
 
 def precision_for(dtype):

@@ -15,7 +15,7 @@ To add a sampler or a case:
 
 2. Pin its draws with `python -m tests.samplers.goldens <family>`. That only adds lines to
    cases/<family>.txt. A released line never changes; delete an unreleased one to have it redone.
-3. Give it its row in docs/reproducibility.md. `python -m tests.samplers.bounds` prints the table.
+3. Give it its row in the table of bounds of docs/reproducibility.md, or it must keep its bits.
 4. Run `pytest tests/samplers/test_contract.py -m 'not gpu' -k <family>`, or `-k <sampler>`.
 
 test_contract_tools.py runs the same descriptions under JAX's debugging tools and `shard_map`.
@@ -37,7 +37,7 @@ import keyrng
 from tests.samplers import bounds, goldens
 from tests.samplers.contract import Trial, as_arrays, families, is_float, precision_for, widened
 from tests.samplers.fit import assert_fits
-from tests.support import BACKENDS, IMPLS, ROOT, each_isa, jax_samplers, use_backend
+from tests.support import BACKENDS, IMPLS, each_isa, jax_samplers, use_backend
 
 FAMILY = {sampler: family for family, samplers in families().items() for sampler in samplers}
 # More than a vector of lanes, and not a whole number of them.
@@ -106,7 +106,7 @@ def assert_agree(trial, actual, expected):
             )
             differs &= ~(abs(actual - expected) <= bound + float(limits.tiny))
     wrong = differs.reshape(len(differs), -1).any(axis=1)
-    assert wrong.sum() <= trial.sampler.borderline * wrong.size, (
+    assert wrong.sum() <= trial.sampler.bound.borderline * wrong.size, (
         f"{trial}: {wrong.sum()} of {wrong.size} draws differ: "
         f"{actual[differs][:3]} against {expected[differs][:3]}"
     )
@@ -135,8 +135,9 @@ def test_draws_fit_the_distribution_and_match_goldens_and_jnp(sampler, dtype, im
                 assert_agree(trial, trial.draws(), definition)
 
 
-def test_the_manual_promises_the_bounds_that_are_tested():
-    assert bounds.table() in (ROOT / "docs/reproducibility.md").read_text()
+def test_every_published_bound_is_tested():
+    described = {(s.name, variant) for s in FAMILY for variant in (s.variant, "")}
+    assert not bounds.published(bounds.PROMISE).keys() - described
 
 
 @pytest.mark.parametrize("family", families())

@@ -9,7 +9,7 @@ from jax import lax
 from scipy import stats
 
 import keyrng
-from tests.samplers import goldens
+from tests.samplers import bounds, goldens
 from tests.samplers import test_contract as suite
 from tests.samplers.contract import Case, Projection, Sampler, Trial, families
 from tests.samplers.fit import assert_fits
@@ -86,15 +86,17 @@ def scaled_normal(transform):
     )
 
 
-def test_agreement_refuses_one_draw_beyond_the_bound():
+def test_agreement_refuses_one_draw_beyond_the_published_bound(tmp_path):
     sampler = scaled_normal(jnp.multiply)
     trial, draws = Trial(sampler, sampler.cases[0], "float32", "philox"), np.ones(1000, np.float32)
-    near, far = (with_first(draws, np.float32(1 + ulps * 2.0**-23)) for ulps in (8, 9))
+    near, far = (with_first(draws, np.float32(1 + ulps * 2.0**-23)) for ulps in (16, 17))
     suite.assert_agree(trial, near, draws)
     with pytest.raises(AssertionError):
         suite.assert_agree(trial, far, draws)
-    lenient = trial._replace(sampler=dataclasses.replace(sampler, borderline=1e-3))
-    suite.assert_agree(lenient, far, draws)
+    lenient = tmp_path / "bounds.md"
+    lenient.write_text(f"{bounds.HEAD}| `normal` | none | 100 |\n")
+    trial = trial._replace(sampler=dataclasses.replace(sampler, manual=lenient))
+    suite.assert_agree(trial, far, draws)
 
 
 @pytest.mark.parametrize("spoil", [np.zeros_like, lambda x: x * 1.01], ids=["zeros", "1 % off"])

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.normal import NORMAL
-from tests.samplers.contract import Case, Projection, Sampler, bounds_of
+from tests.samplers.contract import Case, Projection, Sampler
 
 WIDE_FLOATS = ("float32", "float64")
 
@@ -31,17 +30,15 @@ SAMPLERS = [
         ],
         invalid=[{"minval": 4.0}, {"maxval": np.inf}, {"minval": np.nan}],
         differentiable=["minval", "maxval"],
-        drift="8 * (abs(x) + abs(minval))",
         holds=lambda draws, minval, maxval: draws < maxval,
     ),
-    Sampler("normal", distribution=stats.norm, **bounds_of(NORMAL)),
+    Sampler("normal", distribution=stats.norm),
     Sampler(
         "normal",
         variant="high",
         static={"mode": "high"},
         distribution=stats.norm,
         dtypes=WIDE_FLOATS,
-        **bounds_of(NORMAL),
         has_kernel=False,
     ),
     Sampler(

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.counts import BINOMIAL, POISSON
 from keyrng._src.samplers.multivariate.multinomial import shape_argument
 from tests.samplers.contract import Case, Projection, Sampler
 
@@ -34,7 +33,6 @@ SAMPLERS = [
         invalid=[{"lam": -1.0}, {"lam": np.nan}, {"lam": np.inf}, {"lam": 2e12}],
         on_invalid=lambda lam: 2**31 - 1 if lam > 0 else -1,
         limits=[({"lam": lam}, 0) for lam in (0.0, 1e-42, -1e-8)],
-        borderline=POISSON.kernels.borderline,
         size=2**17,
     ),
     Sampler(
@@ -52,8 +50,6 @@ SAMPLERS = [
         dtypes=["float32"],
         invalid=[{"n": -1}, {"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"n": 0}, 0), ({"p": -1.5e-8}, 0), ({"p": 1.0}, 100), ({"p": 1.0000002}, 100)],
-        drift="0",
-        borderline=BINOMIAL.kernels.borderline,
         size=2**17,
     ),
     Sampler(
@@ -79,8 +75,6 @@ SAMPLERS = [
         call=lambda random, key, shape, dtype, n, p: random.multinomial(
             key, n, p, shape=shape_argument((*shape, p.shape[-1])), dtype=dtype
         ),
-        drift="0",
-        borderline=4 * BINOMIAL.kernels.borderline,
         size=2**15,
     ),
 ]

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.angles import VON_MISES
 from tests.samplers.contract import Case, Projection, Sampler
 from tests.samplers.references import angle_from_mean
 
@@ -50,8 +49,6 @@ SAMPLERS = [
         invalid=[{"kappa": -1.0}, {"kappa": np.nan}, {"mu": np.inf}],
         limits=[({"kappa": np.inf}, 0.5)],
         differentiable=["mu", "kappa"],
-        drift="8 * (abs(x) + abs(mu))",
-        borderline=VON_MISES.kernels.borderline,
         holds=lambda x, mu, kappa: abs(x) <= np.float32(np.pi),
         has_kernel=False,
         size=2**17,
@@ -71,8 +68,6 @@ SAMPLERS = [
         dtypes=BOTH,
         invalid=[{"kappa": -1.0}, {"mu": [0.0, 0.0, 0.0]}, {"mu": [np.inf, 0.0, 1.0]}],
         differentiable=["kappa"],
-        drift="16",
-        borderline=1e-4,
         holds=lambda x, mu, kappa: abs(np.linalg.norm(x, axis=-1) - 1) < 1e-6,
         elementwise=False,
         has_kernel=False,

@@ -5,11 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import special, stats
 
-from keyrng._src.laws.gamma import GAMMA
 from tests.samplers.contract import FLOATS, Case, Projection, Sampler
 
 SINGLE, WIDE_FLOATS = ("float32",), ("float32", "float64")
-BORDERLINE = GAMMA.kernels.borderline
 SIZE = 2**17
 BAD = (-1.0, np.nan)
 INF = np.inf
@@ -25,9 +23,7 @@ def _sampler(name, law, names, settings, bad=(0.0, *BAD), **fields):
         for number, (case, values) in enumerate(settings.items())
     ]
     fields.setdefault("invalid", [{name: value} for name in names for value in bad])
-    return Sampler(
-        name, law, cases, dtypes, differentiable=names, borderline=BORDERLINE, size=SIZE, **fields
-    )
+    return Sampler(name, law, cases, dtypes, differentiable=names, size=SIZE, **fields)
 
 
 def _gamma(a, scale=1):
@@ -109,7 +105,6 @@ SAMPLERS = [
         BAD,
         dtypes=FLOATS,
         limits=[({"a": 0.0}, 0), ({"a": 1e-42}, 0), ({"a": -1e-42}, 0), ({"a": INF}, INF)],
-        drift="min(8 * (x + 1), 16 * x * (1 + abs(log(x))))",
     ),
     _sampler(
         "loggamma",
@@ -119,7 +114,6 @@ SAMPLERS = [
         BAD,
         dtypes=WIDE_FLOATS,
         limits=[({"a": 0.0}, -INF), ({"a": INF}, INF)],
-        drift="16 * (abs(x) + 1)",
     ),
     _sampler(
         "chisquare",
@@ -128,7 +122,6 @@ SAMPLERS = [
         FREEDOMS,
         BAD,
         limits=[({"df": 0.0}, 0), ({"df": 1e-42}, 0), ({"df": INF}, INF)],
-        drift="min(8 * (x + 2), 16 * x * (1 + abs(log(x))))",
     ),
     _sampler(
         "beta",
@@ -152,7 +145,6 @@ SAMPLERS = [
             ({"b": INF}, 0),
             ({"a": 1e-42, "b": 0.0}, 1),
         ],
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / a + 1 / b)",
     ),
     _sampler(
         "dirichlet",
@@ -169,7 +161,6 @@ SAMPLERS = [
             ({"alpha": [0.0, 1.0, -1.5e-8]}, [0, 1, 0]),
             ({"alpha": [0.0, 0.0, 1e-44]}, [0, 0, 1]),
         ],
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / smallest(alpha))",
         holds=lambda x, alpha: abs(x.sum(-1) - 1) < 3e-7,
         elementwise=False,
     ),
@@ -178,7 +169,6 @@ SAMPLERS = [
         lambda df: stats.t(df),
         "df",
         FREEDOMS | {"overflowing": [0.02]},
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / df)",
     ),
     _sampler(
         "f",
@@ -192,14 +182,12 @@ SAMPLERS = [
             "billion": [1e9, 3e8],
         },
         limits=[({"dfnum": INF, "dfden": INF}, 1), ({"dfnum": 1e-42}, 0)],
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / dfnum + 1 / dfden)",
     ),
     _sampler(
         "generalized_normal",
         lambda p: stats.gennorm(p) if p < 1e6 else stats.uniform(-1, 2),
         "p",
         {"ordinary": [1.5], "heavy": [0.1], "flat": [20.0], "box": [1e9]},
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / p)",
     ),
     _sampler(
         "ball",
@@ -207,7 +195,6 @@ SAMPLERS = [
         "p",
         {"ordinary": [2.0], "spiky": [0.2], "octahedron": [1.0], "boxy": [20.0]},
         static={"d": 3},
-        drift="16 * abs(x) * (1 + abs(log(abs(x))) + 1 / p)",
         elementwise=False,
     ),
 ]

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.wald import WALD
 from tests.samplers.contract import Case, Projection, Sampler
 
 WIDE_RANGE = ("float32", "float64", "bfloat16")
@@ -90,7 +89,6 @@ SAMPLERS = [
         invalid=[{"sigma": np.nan}],
         limits=[({"sigma": 0.0}, 1)],
         differentiable=["sigma"],
-        drift="8 * x * (1 + sigma + abs(log(x)))",
     ),
     Sampler("maxwell", distribution=stats.maxwell, has_kernel=False),
     Sampler(
@@ -105,7 +103,6 @@ SAMPLERS = [
         invalid=[{"scale": np.nan}, {"loc": np.nan}, {"loc": np.inf, "scale": np.inf}],
         limits=[({"scale": 0.0}, 1), ({"loc": -np.inf}, -np.inf)],
         differentiable=["loc", "scale"],
-        drift="8 * (abs(x) + abs(loc) + scale)",
     ),
     Sampler(
         "wald",
@@ -119,8 +116,6 @@ SAMPLERS = [
         invalid=[{"mean": -1.0}, {"mean": np.nan}],
         limits=[({"mean": 0.0}, 0), ({"mean": 1e-42}, 0)],
         differentiable=["mean"],
-        drift="16 * x * (1 + sqrt(min(x, mean * (mean / x))))",
-        borderline=WALD.kernels.borderline,
     ),
     Sampler(
         "multivariate_normal",
@@ -137,7 +132,6 @@ SAMPLERS = [
         limits=[({"mean": [-np.inf] * 3}, -np.inf)],
         size=2**16,
         differentiable=["mean", "cov"],
-        drift="8 * (abs(x) + abs(mean) + sqrt(trace(cov)))",
     ),
     Sampler(
         "orthogonal",
@@ -145,8 +139,6 @@ SAMPLERS = [
         distribution=_orthogonal_laws,
         static={"n": 3, "m": 4},
         # The factorisation magnifies rounding by the condition number of a normal matrix.
-        drift="256",
-        borderline=1e-3,
         size=2**14,
     ),
 ]

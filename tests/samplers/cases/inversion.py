@@ -3,10 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.exponential import GUMBEL
-from keyrng._src.laws.geometric import GEOMETRIC
-from keyrng._src.laws.quantiles import LAPLACE, LOGISTIC
-from tests.samplers.contract import Case, Projection, Sampler, bounds_of
+from tests.samplers.contract import Case, Projection, Sampler
 
 WIDE_RANGE = ("float32", "float64", "bfloat16")
 
@@ -28,11 +25,11 @@ def _geometric_laws(p):
 
 
 SAMPLERS = [
-    Sampler("cauchy", stats.cauchy, drift="8 * (abs(x) + 1)", has_kernel=False),
+    Sampler("cauchy", stats.cauchy, has_kernel=False),
     Sampler("exponential", stats.expon),
-    Sampler("gumbel", stats.gumbel_r, **bounds_of(GUMBEL)),
-    Sampler("laplace", stats.laplace, **bounds_of(LAPLACE)),
-    Sampler("logistic", stats.logistic, **bounds_of(LOGISTIC)),
+    Sampler("gumbel", stats.gumbel_r),
+    Sampler("laplace", stats.laplace),
+    Sampler("logistic", stats.logistic),
     Sampler(
         "pareto",
         distribution=lambda b: stats.pareto(b),
@@ -44,7 +41,6 @@ SAMPLERS = [
         invalid=[{"b": -1.0}, {"b": np.nan}],
         limits=[({"b": np.inf}, 1), *(({"b": b}, np.inf) for b in (0.0, -0.0, 1e-42))],
         differentiable=["b"],
-        drift="8 * x * (1 + log(x))",
     ),
     Sampler(
         "rayleigh",
@@ -74,7 +70,6 @@ SAMPLERS = [
             ({"scale": np.inf, "concentration": 1e-4}, np.inf),
         ],
         differentiable=["scale", "concentration"],
-        drift="8 * x * (1 + 1 / concentration + abs(log(x / scale)))",
     ),
     Sampler(
         "triangular",
@@ -95,7 +90,6 @@ SAMPLERS = [
             ({"left": 2.0, "mode": mode, "right": 2.0}, 2) for mode in (2.0, 2.000001, 1.999999)
         ],
         differentiable=["left", "mode", "right"],
-        drift="8 * (abs(x) + min(abs(left), abs(right)))",
     ),
     Sampler(
         "geometric",
@@ -116,7 +110,6 @@ SAMPLERS = [
             *(({"p": p}, 2**31 - 1) for p in (1e-37, 4e-44, 0.0, -1e-8)),
         ],
         on_invalid=lambda p: 0,
-        borderline=GEOMETRIC.kernels.borderline,
     ),
     Sampler(
         "rademacher",
@@ -124,6 +117,5 @@ SAMPLERS = [
         distribution=lambda: stats.rv_discrete(values=([-1, 1], [0.5, 0.5])),
         dtypes=("int32", "bfloat16"),
         with_both_generators=["bfloat16"],
-        drift="0",
     ),
 ]

@@ -4,7 +4,6 @@ import jax
 import numpy as np
 from scipy import special, stats
 
-from keyrng._src.picks.verification import BORDERLINE
 from tests.samplers.contract import Case, Projection, Sampler
 
 INDICES = ("int32", "int64")
@@ -83,7 +82,6 @@ SAMPLERS = [
         dtypes=INDICES[:1],
         invalid=[{"p": RAMP}],
         on_invalid=lambda p: -1,
-        borderline=BORDERLINE,
         elementwise=False,
     ),
     Sampler(
@@ -97,7 +95,6 @@ SAMPLERS = [
         dtypes=INDICES,
         invalid=[{"logits": RAMP * np.nan}, {"logits": RAMP - np.inf}],
         on_invalid=lambda logits: -1,
-        borderline=BORDERLINE,
         elementwise=False,
     ),
     Sampler(
@@ -108,7 +105,6 @@ SAMPLERS = [
         call=_per_key(lambda random, key, p: random.choice(key, len(RAMP), (3,), False, p)),
         dtypes=INDICES[:1],
         holds=lambda picks, p: (p[picks] > 0).all(-1) & (np.diff(np.sort(picks)) > 0).all(-1),
-        borderline=BORDERLINE,
         elementwise=False,
         size=2**14,
     ),

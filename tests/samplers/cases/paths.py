@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.brownian import BROWNIAN_INCREMENT
 from tests.samplers.contract import Case, Sampler
 
 CASES = [
@@ -28,7 +27,6 @@ def _described(variant, deviation, pick):
         call=call,
         invalid=[{"t0": -1.1}, {"t1": 2.1}, {"t1": np.nan}],
         limits=[({"t1": 0.3}, 0), ({"t0": 2.0, "t1": 2.0000002}, 0)],
-        drift=f"{BROWNIAN_INCREMENT.kernels.drift} * (abs(x) + sqrt(abs(t1 - t0)))",
         elementwise=False,
         has_kernel=False,
         size=2**15,

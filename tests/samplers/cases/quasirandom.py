@@ -21,7 +21,6 @@ SAMPLERS = [
             Projection(lambda points: points.sum(axis=1), stats.irwinhall(DIMENSIONS), DIMENSIONS),
         ],
         call=_points,
-        drift="0",
         holds=lambda draws: (draws > 0) & (draws < 1),
         has_kernel=False,
         size=2**14,

@@ -25,7 +25,6 @@ def _with_steps(dtype, step, values):
         cases=[Case(name, {"x": x}) for name, x in values.items()],
         dtypes=(dtype,),
         call=_rounded,
-        drift="0",
         has_kernel=dtype == "bfloat16",
         size=2**16,
     )

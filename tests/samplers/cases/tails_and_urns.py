@@ -3,9 +3,6 @@
 import numpy as np
 from scipy import stats
 
-from keyrng._src.laws.dyadic_rejection import LOG_SERIES, ZIPF
-from keyrng._src.laws.gamma_rate import GAMMA_RATE
-from keyrng._src.laws.hypergeometric import HYPERGEOMETRIC
 from tests.samplers import references
 from tests.samplers.contract import Case, Projection, Sampler
 
@@ -49,7 +46,6 @@ SAMPLERS = [
         invalid=[{"n": -1.0}, {"n": np.inf}, {"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"p": 1.0}, 0), ({"n": 0.0}, 0), ({"p": 0.0}, MOST), ({"n": 0.0, "p": 0.0}, 0)],
         on_invalid=marker,
-        borderline=GAMMA_RATE.kernels.borderline,
         has_kernel=False,
         size=2**16,
     ),
@@ -74,7 +70,6 @@ SAMPLERS = [
             ({"ngood": 0, "nbad": 0, "nsample": 0}, 0),
         ],
         on_invalid=marker,
-        borderline=HYPERGEOMETRIC.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),
@@ -94,7 +89,6 @@ SAMPLERS = [
         ],
         on_invalid=marker,
         holds=lambda x, colors, nsample: (x.sum(-1) == nsample) & (x <= colors).all(-1),
-        borderline=4 * HYPERGEOMETRIC.kernels.borderline,
         elementwise=False,
         has_kernel=False,
         size=2**15,
@@ -112,7 +106,6 @@ SAMPLERS = [
         invalid=[{"a": 0.9}, {"a": np.nan}],
         limits=[({"a": 1.0}, MOST), ({"a": np.inf}, 1)],
         on_invalid=marker,
-        borderline=ZIPF.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),
@@ -130,7 +123,6 @@ SAMPLERS = [
         invalid=[{"p": -0.1}, {"p": 1.1}, {"p": np.nan}],
         limits=[({"p": 0.0}, 1), ({"p": 1.0}, MOST)],
         on_invalid=marker,
-        borderline=LOG_SERIES.kernels.borderline,
         has_kernel=False,
         size=2**17,
     ),

@@ -37,7 +37,6 @@ SAMPLERS = [
         ],
         invalid=[{"lower": 3.0}, {"upper": np.nan}, {"lower": np.inf, "upper": np.inf}],
         differentiable=["lower", "upper"],
-        drift="8 * (abs(x) + min(1, 32 * (upper - lower)))",
         holds=lambda draws, lower, upper: (lower < draws) & (draws < upper),
     )
 ]
