@@ -8,6 +8,8 @@ import pytest
 import keyrng
 from tests.support import ROOT, assert_close, assert_same, host
 
+pytestmark = pytest.mark.last_bits
+
 WEIGHTS = np.arange(1.0, 301.0, dtype=np.float32)
 STREAMS = {
     "key": lambda key: key,

@@ -17,6 +17,8 @@ from keyrng._src.samplers.continuous import inversion
 from tests.samplers.contract import precision_for
 from tests.support import each_isa, use_backend
 
+pytestmark = pytest.mark.last_bits
+
 both_widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 

@@ -13,6 +13,8 @@ import keyrng
 from keyrng._src.laws.normal import normal_double, normal_float
 from tests.support import host
 
+pytestmark = pytest.mark.last_bits
+
 MILLION = (10**6,)
 
 

@@ -112,6 +112,7 @@ def assert_agree(trial, actual, expected):
     )
 
 
+@pytest.mark.last_bits
 @pytest.mark.parametrize(
     "sampler, dtype, impl, backend",
     list(on_backends((runs_jnp(s, *both), s, *both) for s in FAMILY for both in s.settings())),
@@ -241,6 +242,7 @@ def test_every_sampler_of_single_values_has_an_offset():
 
 
 @for_samplers(lambda sampler: sampler.has_offset)
+@pytest.mark.last_bits
 def test_a_short_draw_has_the_very_bits_of_a_long_one(batch):
     keys = keyrng.split(batch.keys[0], 24)
     draw = functools.partial(batch.sampler.compiled, dtype=batch.dtype)
