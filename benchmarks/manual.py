@@ -62,7 +62,7 @@ def main() -> None:
         if re.search(only, command):
             rows = table_from(command)
             write_block(PAGE, command, as_markdown(rows))
-            if command.startswith("benchmarks/samplers.py"):
+            if command.startswith("benchmarks/samplers.py --peers"):
                 headlines = [row for row in rows if row[0].startswith(HEADLINES)]
                 write_block(README, "samplers", as_markdown(headlines))
 

@@ -14,27 +14,34 @@ import numpy as np
 from contract_cases import Draw, draws
 from harness import Case, jitted
 from mkl_peer import mkl_peer
+from scipy import stats
 
 import keyrng
 
 SIZE = 2**20
 KEYS = 2**16
 JAX, APPROXIMATE, NUMPY = "jax.random", 'its "approximate"', "NumPy"
-MKL, ALONE = "MKL", "the draw alone"
-PEERS = [JAX, APPROXIMATE, NUMPY, MKL, ALONE]
+SCIPY, MKL, ALONE = "SciPy", "MKL", "the draw alone"
+PEERS = [JAX, APPROXIMATE, NUMPY, SCIPY, MKL, ALONE]
 RNG = np.random.default_rng(0)
 F32 = np.float32
 
 GAMMA, COUNTS, VARYING = {JAX: 100, NUMPY: 5}, {JAX: 40, NUMPY: 6}, {JAX: 25, NUMPY: 3}
 TARGETS = {"gamma": GAMMA, "beta": GAMMA, "poisson": COUNTS, "binomial": COUNTS}
 ELEMENTWISE = {JAX: 4.0}
+NOT_IN_JAX = {
+    **dict.fromkeys(("vonmises", "negative_binomial", "hypergeometric", "zipf"), 8.0),
+    **dict.fromkeys(("logseries", "noncentral_chisquare", "noncentral_f", "power"), 4.0),
+}
+"""The element-wise samplers that jax.random lacks, and their least ratios to NumPy."""
 OTHER_REGIMES = {"gamma": {"a": 0.3}, "poisson": {"lam": 3.0}}
 """Parameters at which a sampler takes another method than at its ordinary ones."""
-PER_ELEMENT = ("gamma", "poisson", "binomial", "truncated_normal")
+PER_ELEMENT = ("gamma", "poisson", "binomial", "truncated_normal", *NOT_IN_JAX)
 IN_NUMPY: dict[str, Callable[..., Any]] = {
     "cauchy": RNG.standard_cauchy,
     "exponential": functools.partial(RNG.standard_exponential, dtype=F32),
     "gamma": functools.partial(RNG.standard_gamma, dtype=F32),
+    "logdirichlet": lambda alpha, size: np.log(RNG.dirichlet(alpha, size)),
     "lognormal": functools.partial(RNG.lognormal, 0),
     "normal": functools.partial(RNG.standard_normal, dtype=F32),
     "randint": functools.partial(RNG.integers, dtype=np.int32),
@@ -47,10 +54,12 @@ IN_NUMPY: dict[str, Callable[..., Any]] = {
         for name in (
             *("beta", "binomial", "chisquare", "dirichlet", "f", "geometric", "gumbel", "laplace"),
             *("logistic", "multivariate_normal", "pareto", "poisson", "rayleigh", "triangular"),
+            *("multivariate_hypergeometric", *NOT_IN_JAX),
         )
     },
 }
 """Each takes the sampler's parameters in their order, and `size`."""
+IN_SCIPY = {"vonmises_fisher": stats.vonmises_fisher, "wishart": stats.wishart}
 MKL_LOCATION_AND_SCALE = {"gamma": (0, 1), "poisson": ()}
 
 Row = tuple[str, Callable[[str], Case]]
@@ -81,14 +90,18 @@ def bulk(draw: Draw, name: str) -> Case:
     def program(lib: Any, key: jax.Array) -> jax.Array:
         return draw(lib, key, draw.parameters, (count,))
 
+    if draw.name in IN_NUMPY:
+        others[NUMPY] = functools.partial(IN_NUMPY[draw.name], *parameters, size=count)
+    if draw.name in IN_SCIPY:
+        law = IN_SCIPY[draw.name](*(np.float64(parameter) for parameter in parameters))
+        others[SCIPY] = functools.partial(law.rvs, count, RNG)
     if not draw.is_in_jax:
-        return Case(name, jitted(functools.partial(program, keyrng), key), {}, units=SIZE)
+        least = {NUMPY: NOT_IN_JAX[draw.name]} if draw.name in NOT_IN_JAX else {}
+        return Case(name, jitted(functools.partial(program, keyrng), key), others, least, SIZE)
     theirs = getattr(jax.random, draw.name)
     if draw.name in TARGETS and "method" in inspect.signature(theirs).parameters:
         options = {"shape": (count,), "method": "approximate"}
         others[APPROXIMATE] = jitted(functools.partial(theirs, **draw.parameters, **options), key)
-    if draw.name in IN_NUMPY:
-        others[NUMPY] = functools.partial(IN_NUMPY[draw.name], *parameters, size=count)
     if draw.name in MKL_LOCATION_AND_SCALE:
         others |= mkl_peer(draw.name, count, *parameters, *MKL_LOCATION_AND_SCALE[draw.name])
     targets = TARGETS.get(draw.name, ELEMENTWISE if "offset" in draw.sampler.keywords else None)
@@ -101,15 +114,12 @@ def per_element(draw: Draw, name: str) -> Case:
         parameter: (usual * RNG.uniform(0.8, 1.2, SIZE)).astype(usual.dtype)
         for parameter, usual in draw.parameters.items()
     }
-    numpy = IN_NUMPY.get(draw.name)
-    return versus(
-        name,
-        functools.partial(draw, shape=(SIZE,)),
-        arrays,
-        units=SIZE,
-        others=numpy and {NUMPY: functools.partial(numpy, *arrays.values())},
-        targets=numpy and VARYING,
-    )
+    program, numpy = functools.partial(draw, shape=(SIZE,)), IN_NUMPY.get(draw.name)
+    others = {NUMPY: functools.partial(numpy, *arrays.values())} if numpy else {}
+    if not draw.is_in_jax:
+        ours = jitted(functools.partial(program, keyrng), keyrng.key(0), jax.device_put(arrays))
+        return Case(name, ours, others, units=SIZE)
+    return versus(name, program, arrays, units=SIZE, others=others, targets=numpy and VARYING)
 
 
 def with_gradient(sampler: str, name: str) -> Case:
