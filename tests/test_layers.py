@@ -35,11 +35,11 @@ def imported_modules(path):
 
 
 def layer_of(module):
-    """The layer that a dotted name in keyrng needs. Public names stand on all the samplers."""
+    """The layer that a dotted name in keyrng needs. Public names are for the commands alone."""
     _, room, *rest = [*module.split("."), ""]
     if room == "_src":
         return rest[0]
-    return {"_philox_keys": "keys", "compat": "compat"}.get(room, "acceleration")
+    return {"_philox_keys": "keys", "compat": "compat"}.get(room, "cli")
 
 
 def test_the_package_shows_only_what_users_import():

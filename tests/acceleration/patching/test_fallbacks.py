@@ -12,11 +12,10 @@ import pytest
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._src.acceleration.patching import serving
-from keyrng._src.acceleration.patching.adapters import ADAPTERS
-from keyrng._src.acceleration.patching.fallback import Reason
-from keyrng._src.acceleration.patching.replacements import ORIGINALS
+from keyrng._src.acceleration.patching import Reason
+from keyrng._src.acceleration.patching.libraries.jax_random import SAMPLERS
 from tests.acceleration.calls import CALLS
+from tests.acceleration.patching.support import ORIGINALS, fresh_replacement, reasons_of
 from tests.acceleration.patching.test_samplers import NAMES, outcome, switched_on  # noqa: F401
 from tests.support import ROOT
 
@@ -43,22 +42,9 @@ OPTIONS = {
 }
 
 
-@pytest.fixture
-def fallbacks(monkeypatch):
-    """The reasons for which JAX is called."""
-    reasons = []
-
-    def by_original(original, adapter, named, reason):
-        reasons.append(reason)
-        return original(**named)
-
-    monkeypatch.setattr(serving, "_by_original", by_original)
-    return reasons
-
-
 def documented_reasons(name, arguments, result):
     """The manual's table, for a call that JAX accepts."""
-    numbers = {each: arguments[each] for each in ADAPTERS[name].arrays if each in arguments}
+    numbers = {each: arguments[each] for each in SAMPLERS[name].arrays if each in arguments}
     is_wide = not jax.enable_x64.value and any(
         type(x) is int and x >= 2**31 for x in numbers.values()
     )
@@ -68,7 +54,7 @@ def documented_reasons(name, arguments, result):
     )
     shape = arguments.get("shape", ())
     has_floats = isinstance(shape, tuple) and any(type(size) is float for size in shape)
-    has_floats |= is_population and isinstance(arguments[ADAPTERS[name].arrays[0]], float)
+    has_floats |= is_population and isinstance(arguments[SAMPLERS[name].arrays[0]], float)
     if any(isinstance(x, list) for x in numbers.values()) or has_floats or is_wide:
         yield Reason.ARGUMENT_FORM
     lacking = {"rademacher": "ub", "multinomial": "cb", "poisson": "fVcb"}.get(name, "")
@@ -93,22 +79,20 @@ def documented_reasons(name, arguments, result):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_generated_calls_get_jaxs_types_and_fall_back_as_documented(name, fallbacks):
+def test_generated_calls_get_jaxs_types_and_fall_back_as_documented(name):
     parameters = [*inspect.signature(ORIGINALS[name]).parameters, "offset"]
     kinds = {each: OPTIONS[each] for each in parameters if each in OPTIONS}
-    kinds |= dict.fromkeys(ADAPTERS[name].arrays, NUMBERS)
+    kinds |= dict.fromkeys(SAMPLERS[name].arrays, NUMBERS)
     rng = random.Random(name)
     for _ in range(24):
         changed = rng.sample(sorted(kinds), min(rng.randint(1, 3), len(kinds)))
         arguments = CALLS[name] | {each: rng.choice(kinds[each]) for each in changed}
-        check_call(name, arguments, fallbacks, x64=rng.random() < 0.5)
+        check_call(name, arguments, x64=rng.random() < 0.5)
 
 
-def check_call(name, arguments, fallbacks, x64):
-    # A new replacement has no traces that would hide a fallback.
-    replacement = serving.replacement_for(ORIGINALS[name], ADAPTERS[name])
-    fallbacks.clear()
-    with jax.enable_x64(x64):
+def check_call(name, arguments, x64):
+    replacement = getattr(jax.random, name)
+    with jax.enable_x64(x64), warnings.catch_warnings(action="ignore"):
         expected = outcome(ORIGINALS[name], KEY, arguments)
         if isinstance(expected, list) and np.array_equal(arguments.get("shape"), (-1,)):
             # JAX traces some negative shapes, with no meaningful result.
@@ -118,22 +102,24 @@ def check_call(name, arguments, fallbacks, x64):
             return
         assert outcome(replacement, KEY, arguments) == expected, arguments
         if isinstance(expected, list):
-            assert fallbacks == list(documented_reasons(name, arguments, *expected))[:1], arguments
+            reasons = reasons_of(lambda key: replacement(key, **arguments), KEY)
+            assert reasons == list(documented_reasons(name, arguments, *expected))[:1], arguments
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize(
-    "name", [name for name in ADAPTERS if CALLS[name].keys() & ADAPTERS[name].arrays]
+    "name", [name for name in SAMPLERS if CALLS[name].keys() & SAMPLERS[name].arrays]
 )
-def test_sharded_parameters_are_served(name, fallbacks):
+def test_sharded_parameters_are_served(name):
     mesh = jax.make_mesh((4,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu")[:4])
     fixed = CALLS[name] | ({"shape": (4,)} if name in ("randint", "weibull_min") else {})
-    given = {each: fixed[each] for each in ADAPTERS[name].arrays if each in fixed}
+    given = {each: fixed[each] for each in SAMPLERS[name].arrays if each in fixed}
     with jax.set_mesh(mesh), warnings.catch_warnings(action="ignore"):
         stacked = jax.tree.map(lambda x: jax.device_put(np.stack([x] * 4), jax.P("x")), given)
         expected = outcome(ORIGINALS[name], KEY, fixed | stacked)
         assert outcome(getattr(jax.random, name), KEY, fixed | stacked) == expected
-    assert not fallbacks
+        if isinstance(expected, list):
+            assert not reasons_of(lambda: getattr(jax.random, name)(KEY, **fixed | stacked))
 
 
 def test_the_manual_lists_every_reason():
@@ -143,29 +129,31 @@ def test_the_manual_lists_every_reason():
 
 
 @pytest.mark.parametrize("error", [NameError, TypeError, ValueError, NotImplementedError])
-def test_a_bug_in_an_adapter_is_raised(monkeypatch, error):
-    def broken(*arguments, **named):
+def test_a_bug_in_a_draw_is_raised(error):
+    def broken(result, **named):
         raise error("a typo")
 
-    monkeypatch.setattr(keyrng, "truncated_normal", broken)
+    patch = dataclasses.replace(SAMPLERS["normal"], draw=broken)
     with pytest.raises(error, match="a typo"):
-        jax.random.truncated_normal(KEY, 6, np.inf)
+        fresh_replacement(patch, ORIGINALS["normal"])(KEY)
 
 
 def test_a_result_of_the_wrong_type_is_raised():
-    adapter = dataclasses.replace(ADAPTERS["normal"], draw=lambda result, **_: jnp.zeros(2))
+    patch = dataclasses.replace(SAMPLERS["normal"], draw=lambda result, **_: jnp.zeros(2))
     with pytest.raises(RuntimeError, match="bug in keyrng"):
-        serving.replacement_for(ORIGINALS["normal"], adapter)(KEY, (3,))
+        fresh_replacement(patch, ORIGINALS["normal"])(KEY, (3,))
 
 
-def test_an_argument_of_a_later_jax_falls_back_unless_it_has_its_default(fallbacks):
+def test_an_argument_of_a_later_jax_falls_back_unless_it_has_its_default(monkeypatch):
     def laplace(key, shape=(), *, antithetic=False):
         return ORIGINALS["laplace"](key, shape)
 
-    replacement = serving.replacement_for(laplace, ADAPTERS["laplace"])
-    assert replacement(KEY, antithetic=False) == keyrng.laplace(KEY) and not fallbacks
-    assert replacement(KEY, antithetic=True) == laplace(KEY)
-    assert fallbacks == [Reason.LATER_ARGUMENT]
+    replacement = fresh_replacement(SAMPLERS["laplace"], laplace)
+    with monkeypatch.context() as later:
+        later.setattr(jax.random, "laplace", replacement)
+        assert replacement(KEY, antithetic=False) == keyrng.laplace(KEY)
+        assert replacement(KEY, antithetic=True) == laplace(KEY)
+        assert reasons_of(lambda: replacement(KEY, antithetic=True)) == [Reason.LATER_ARGUMENT]
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX has no approximate methods yet")

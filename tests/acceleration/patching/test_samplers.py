@@ -13,13 +13,13 @@ from jax.experimental import pallas
 from jax.sharding import AxisType
 
 import keyrng
-from keyrng._src.acceleration.patching.adapters import ADAPTERS
-from keyrng._src.acceleration.patching.replacements import ORIGINALS
+from keyrng._src.acceleration.patching.libraries.jax_random import SAMPLERS
 from tests.acceleration.calls import CALLS, SHAPE
+from tests.acceleration.patching.support import ORIGINALS
 from tests.support import assert_same, jax_samplers, run_python
 
 QUICK = {"categorical", "gamma", "permutation"}
-NAMES = [pytest.param(n, marks=() if n in QUICK else pytest.mark.thorough) for n in ADAPTERS]
+NAMES = [pytest.param(n, marks=() if n in QUICK else pytest.mark.thorough) for n in SAMPLERS]
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def test_every_sampler_is_replaced_and_nothing_else():
 
 @pytest.mark.parametrize("is_strict", [True, pytest.param(False, marks=pytest.mark.thorough)])
 def test_every_ordinary_call_is_served(key, is_strict):
-    calls = {n: functools.partial(getattr(jax.random, n), **ordinary_call(n)) for n in ADAPTERS}
+    calls = {n: functools.partial(getattr(jax.random, n), **ordinary_call(n)) for n in SAMPLERS}
     with (
         jax.numpy_dtype_promotion("strict" if is_strict else "standard"),
         jax.numpy_rank_promotion("raise" if is_strict else "allow"),
@@ -242,13 +242,13 @@ def test_reuse_of_a_key_is_still_noticed(key):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", [name for name in ADAPTERS if ADAPTERS[name].arrays])
+@pytest.mark.parametrize("name", [name for name in SAMPLERS if SAMPLERS[name].arrays])
 def test_there_are_derivatives_wherever_jax_has_them(name, key):
     arguments = {"uniform": {"minval": -1, "maxval": 2}, "lognormal": {"sigma": 2}}.get(name, {})
     arguments |= CALLS[name] | {"ball": {"p": 3}}.get(name, {})
     arguments |= {"choice": {"a": np.arange(5)}, "permutation": {"x": np.arange(5)}}.get(name, {})
     point = {
-        each: np.float32(arguments[each]) for each in ADAPTERS[name].arrays if each in arguments
+        each: np.float32(arguments[each]) for each in SAMPLERS[name].arrays if each in arguments
     }
 
     def derivatives(sampler, transform):
@@ -336,6 +336,26 @@ def test_a_replacement_looks_and_pickles_like_the_original():
     keyrng.accelerate(False)
     assert pickle.loads(stored) is ORIGINALS["gamma"]
     assert pickle.loads(pickle.dumps(gamma)) is gamma
+
+
+@pytest.mark.thorough
+def test_a_replacement_that_was_pickled_while_off_opens_in_a_new_process():
+    script = """
+import pickle, jax, keyrng
+gamma = pickle.loads(b"ckeyrng._src.acceleration.replacements\\ngamma\\n.")
+key = jax.random.key(0)
+assert gamma(key, 2.0) == jax.random.gamma(key, 2.0)
+keyrng.accelerate(samplers=True)
+assert gamma is jax.random.gamma and gamma(key, 2.0) == keyrng.gamma(key, 2.0)
+"""
+    run_python("-c", script)
+
+
+def test_python_and_numpy_numbers_are_served_without_jit(key):
+    for lower in -1, -1.0, np.float64(-1):
+        with jax.disable_jit():
+            actual = jax.random.truncated_normal(key, lower, 2, (3,))
+        assert_same(actual, keyrng.truncated_normal(key, -1, 2, (3,)))
 
 
 def test_initializers_are_served_and_restored(key):

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from keyrng._src.acceleration.patching import serving
-from keyrng._src.acceleration.patching.adapters import ADAPTERS
-from keyrng._src.acceleration.patching.libraries import PATCHER
+from keyrng._src.acceleration import patching
 from keyrng._src.backends import usage
 from keyrng._src.backends.usage import Server, Site, Usage
 from keyrng._src.jax_support.internals.samplers import watch_jax_samplers
@@ -79,9 +77,9 @@ def _short(path: str) -> str:
 
 
 def _note_jax_sampler(name: str, shape: Any) -> None:
-    if name in ADAPTERS and usage.needs_site():
+    if name in patching.SAMPLER_NAMES and usage.needs_site():
         site = usage.site_of_call(name)
-        usage.note_served(site, Server.JAX, _TAKEN_EARLIER if serving.is_enabled() else _OFF)
+        usage.note_served(site, Server.JAX, _TAKEN_EARLIER if patching.is_enabled() else _OFF)
         if isinstance(shape, tuple | list):
             usage.note_shape(site, tuple(shape))
 
@@ -115,8 +113,4 @@ def report() -> Iterator[Report]:
         usage.logs[:] = [log for log in usage.logs if log is not gathered._log]
         if not usage.logs:
             watch_jax_samplers(None)
-        gathered.notes += [
-            f"{patch} has a form that keyrng does not know, so it stays the library's own; "
-            "upgrade keyrng, or use a version of the library that it was tested with"
-            for patch in PATCHER.refused
-        ]
+        gathered.notes += patching.notes()

@@ -3,39 +3,47 @@
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-from jax._src import random as private_random
 from jax._src.interpreters import mlir
-from jax._src.lax import lax
-from jax._src.nn import initializers
 from jax._src.random import core
 
-SAMPLER_MODULES = (jax.random, private_random)
-"""Where callers look samplers up. The second serves `jax.nn.initializers`. JAX's samplers call each
-other through neither, so they stay intact when these are changed."""
+from keyrng._src.jax_support.features import Feature
 
-_scaled_normal = getattr(initializers, "_scaled_normal", None)
+if TYPE_CHECKING:
+    from jax.core import ShapedArray as ArrayType
+else:
+    ArrayType = object
 
+INNER_SAMPLERS = Feature(
+    "its samplers in jax.nn.initializers",
+    lambda feature: callable(feature.module.normal),
+    module="jax._src.nn.initializers:random",
+)
+"""Where the initializers look samplers up. JAX's samplers call each other neither through this nor
+through `jax.random`, so they stay intact when those are changed."""
 
-def initialize_with(normal: Callable[..., jax.Array] | None) -> None:
-    """Make `jax.nn.initializers` draw normals with this function, or with None as JAX does.
-
-    JAX 0.12 makes them from `uniform`, which leaves half precision biased and without tails.
-    """
-
-    def scaled(key: Any, shape: Any, dtype: Any, scale: Any, out_sharding: Any = None) -> jax.Array:
-        assert normal is not None
-        return normal(key, shape, dtype, out_sharding=out_sharding) * scale
-
-    if _scaled_normal is not None:
-        vars(initializers)["_scaled_normal"] = _scaled_normal if normal is None else scaled
+INITIALIZERS, SCALED_NORMAL = "jax._src.nn.initializers", "_scaled_normal"
+"""JAX 0.12's initializers make their normals from `uniform` in this function."""
 
 
-def with_weak_type(array: jax.Array, weak_type: bool) -> jax.Array:
-    """The same values, weakly typed like a Python number or not."""
-    return lax._convert_element_type(array, array.dtype, weak_type)
+def initializers_call_normal() -> bool:
+    """Whether they do so themselves, as before JAX 0.12."""
+    code = getattr(jax.nn.initializers.normal(), "__code__", None)
+    return "normal" in getattr(code, "co_names", ())
+
+
+WEAK_TYPES = Feature(
+    "its weakly typed draws",
+    lambda feature: jax.eval_shape(lambda: feature.convert(0, weak_type=True)).weak_type,
+    convert="jax._src.lax.lax:_convert_element_type",
+)
+
+
+def weakly_typed(array: jax.Array) -> jax.Array:
+    """The same values, typed like a Python number. This needs `WEAK_TYPES`."""
+    return WEAK_TYPES.convert(array, array.dtype, weak_type=True)
 
 
 _check_key = core._check_prng_key

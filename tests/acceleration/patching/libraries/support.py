@@ -7,7 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import keyrng
-from keyrng._src.acceleration.patching.libraries import PATCHER
+from keyrng._src.acceleration import patching
+from tests.acceleration.patching.support import marks_in
 from tests.samplers.contract import Projection
 from tests.samplers.fit import assert_fits
 
@@ -19,7 +20,7 @@ def with_and_without(function):
     """The function's results with the patches, and with the library as it is."""
     keyrng.accelerate(samplers=True)
     ours = function()
-    assert not PATCHER.refused
+    assert not patching.notes()
     keyrng.accelerate(False)
     return ours, function()
 
@@ -35,11 +36,11 @@ def outcome(function):
 def served(function):
     """The function's result, which a library's patch must have drawn on keyrng."""
     keyrng.accelerate(samplers=True)
-    with keyrng.report() as report:
-        result = jax.jit(function)()
-    assert any(row.sampler[0].isupper() or row.sampler == "resampling" for row in report.rows)
-    assert {row.served_by for row in report.rows} <= {"kernel", "jnp", "drawn ahead"}, report
-    return jax.tree.map(np.asarray, result)
+    traced = jax.jit(lambda: function()).trace()
+    marks = marks_in(traced.jaxpr)
+    assert {label for label, _ in marks} - patching.SAMPLER_NAMES
+    assert {reason for _, reason in marks} == {None}, marks
+    return jax.tree.map(np.asarray, traced.lower().compile()())
 
 
 def assert_law(draws, distribution):

@@ -8,7 +8,9 @@ import pytest
 from diffrax import BrownianIncrement, SpaceTimeLevyArea, VirtualBrownianTree
 
 import keyrng
+from keyrng._src.acceleration.patching import Reason
 from tests.acceleration.patching.libraries.support import KEY, outcome, served, with_and_without
+from tests.acceleration.patching.support import marks_of
 
 pytestmark = pytest.mark.thorough
 SHAPES = {
@@ -55,13 +57,8 @@ def test_a_time_outside_the_span_raises_diffraxs_error():
 
 def test_what_keyrng_lacks_stays_diffraxs_and_is_reported():
     keyrng.accelerate(samplers=True)
-    with keyrng.report() as report:
-        jax.eval_shape(
-            VirtualBrownianTree(0, 1, 0.1, (), KEY, diffrax.SpaceTimeTimeLevyArea).evaluate, 0.5
-        )
-    assert [(row.sampler, row.served_by) for row in report.rows] == [
-        ("VirtualBrownianTree", "the library's own code")
-    ]
+    tree = VirtualBrownianTree(0, 1, 0.1, (), KEY, diffrax.SpaceTimeTimeLevyArea)
+    assert marks_of(tree.evaluate, 0.5) == {("VirtualBrownianTree", Reason.OPTION)}
 
 
 def solved(solver, tree, drift, diffusion, step, **options):

@@ -10,6 +10,7 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import keyrng
+from keyrng._src.acceleration.patching import Reason
 from tests.acceleration.patching.libraries.support import (
     KEY,
     SAMPLE_SHAPES,
@@ -20,6 +21,7 @@ from tests.acceleration.patching.libraries.support import (
     served,
     with_and_without,
 )
+from tests.acceleration.patching.support import reasons_of
 
 pytestmark = pytest.mark.thorough
 NAN, INF = np.nan, np.inf
@@ -117,10 +119,6 @@ def test_the_truncated_normal_has_numpyros_derivatives(bounds):
 
 def test_other_truncated_laws_and_other_keys_stay_numpyros():
     keyrng.accelerate(samplers=True)
-    with keyrng.report() as report:
-        dist.TruncatedCauchy(low=0.0).sample(KEY)
-        dist.Categorical(jnp.asarray(P)).sample(jax.random.key(0, impl="rbg"))
-    assert [row.served_by for row in report.rows if row.sampler == "TruncatedDistribution"] == [
-        "the library's own code"
-    ]
-    assert "another generator" in report.rows[-1].reason
+    assert reasons_of(dist.TruncatedCauchy(low=0.0).sample, KEY) == [Reason.OPTION]
+    other = jax.random.key(0, impl="rbg")
+    assert reasons_of(dist.Categorical(jnp.asarray(P)).sample, other) == [Reason.OTHER_GENERATOR]

@@ -1,10 +1,11 @@
-"""Puts keyrng behind the samplers that libraries have written for themselves.
+"""The patches, in one module for each library. None of these imports its library, but for JAX."""
 
-There is one module of patches for each library. None imports its library: a patch is bound when the
-program has imported the module that it is for.
-"""
+from keyrng._src.acceleration.patching.libraries import blackjax, diffrax, jax_random, numpyro, tfp
 
-from keyrng._src.acceleration.patching.libraries import blackjax, diffrax, numpyro, tfp
-from keyrng._src.acceleration.patching.libraries.patching import Patcher
-
-PATCHER = Patcher([*blackjax.PATCHES, *diffrax.PATCHES, *numpyro.PATCHES, *tfp.PATCHES])
+PATCHES = [
+    *jax_random.PATCHES,
+    *blackjax.PATCHES,
+    *diffrax.PATCHES,
+    *numpyro.PATCHES,
+    *tfp.PATCHES,
+]

@@ -1,19 +1,17 @@
 """BlackJAX's systematic, stratified and multinomial resampling."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import keyrng
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
-from keyrng._src.acceleration.patching.libraries.patching import function_patch
+from keyrng._src.acceleration.patching.patch import Patch, Result
 from keyrng._src.arguments import working_dtype
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.integers import BITS
 from keyrng._src.picks.primitive import on_rows
+from keyrng._src.picks.resample import Method, resample
 from keyrng._src.picks.scores import as_scores
 from keyrng._src.picks.sum_tree import SORTED_PICKS
 from keyrng._src.samplers.compiled import compiled
@@ -26,7 +24,7 @@ def _require_one_axis(weights: jax.Array) -> None:
         raise Fallback(Reason.SHAPE)
 
 
-def _as_blackjax(result: Any, weights: jax.Array, ancestors: jax.Array) -> jax.Array:
+def _as_blackjax(result: Result, weights: jax.Array, ancestors: jax.Array) -> jax.Array:
     """BlackJAX answers NaN weights with the first particle, and no weight with the last."""
     total = weights.sum()
     ancestors = jnp.where(total == 0, len(weights) - 1, ancestors)
@@ -34,16 +32,16 @@ def _as_blackjax(result: Any, weights: jax.Array, ancestors: jax.Array) -> jax.A
 
 
 def _evenly(
-    result: Any, rng_key: jax.Array, weights: jax.Array, num_samples: int, is_systematic: bool
+    result: Result, rng_key: jax.Array, weights: jax.Array, num_samples: int, is_systematic: bool
 ) -> jax.Array:
     _require_one_axis(weights)
     log_weights = accuracy.log(weights.astype(working_dtype(weights.dtype)))
-    method: Any = "systematic" if is_systematic else "stratified"
-    return _as_blackjax(result, weights, keyrng.resample(rng_key, log_weights, num_samples, method))
+    method: Method = "systematic" if is_systematic else "stratified"
+    return _as_blackjax(result, weights, resample(rng_key, log_weights, num_samples, method))
 
 
 def _multinomial(
-    result: Any, rng_key: jax.Array, weights: jax.Array, num_samples: int
+    result: Result, rng_key: jax.Array, weights: jax.Array, num_samples: int
 ) -> jax.Array:
     _require_one_axis(weights)
     return _as_blackjax(result, weights, _sorted_picks(rng_key, weights, count=num_samples))
@@ -56,10 +54,13 @@ def _sorted_picks(source: Source, weights: jax.Array, *, count: int) -> jax.Arra
 
 
 PATCHES = [
-    function_patch(
-        _MODULE, "_systematic_or_stratified", _evenly, "resampling", key="rng_key", arrays="weights"
+    Patch(
+        _MODULE,
+        "_systematic_or_stratified",
+        _evenly,
+        "resampling",
+        key="rng_key",
+        arrays=("weights",),
     ),
-    function_patch(
-        _MODULE, "multinomial", _multinomial, "resampling", key="rng_key", arrays="weights"
-    ),
+    Patch(_MODULE, "multinomial", _multinomial, "resampling", key="rng_key", arrays=("weights",)),
 ]

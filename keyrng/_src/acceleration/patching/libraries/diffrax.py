@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-import keyrng
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
-from keyrng._src.acceleration.patching.libraries.patching import method_patch
-from keyrng._src.acceleration.patching.serving import require_served_key
+from keyrng._src.acceleration.patching.patch import Patch
+from keyrng._src.acceleration.patching.served_keys import require_served_key
 from keyrng._src.arguments import FLOATS, unchecked_values, working_dtype
 from keyrng._src.laws.brownian import most_levels
+from keyrng._src.samplers.paths.brownian import brownian
 
 _MODULE = "diffrax._brownian.tree"
 _OUTSIDE = "Cannot evaluate VirtualBrownianTree outside of its range [t0, t1]."
@@ -52,9 +52,7 @@ def _parts(path: tuple, t0: Any, t1: Any, structs: tuple, has_area: bool) -> dic
         least = 2.0 ** -most_levels(working_dtype(struct.dtype))
         options = {"span": (begin, end), "tol": jnp.maximum(fraction, least) * (end - begin)}
         with unchecked_values():
-            drawn = keyrng.brownian(
-                key, t0, t1, struct.shape, struct.dtype, **options, levy_area=has_area
-            )
+            drawn = brownian(key, t0, t1, struct.shape, struct.dtype, **options, levy_area=has_area)
         leaves = (t1 - t0).astype(struct.dtype), *(drawn if has_area else [drawn])
         for name, leaf in zip(parts, leaves, strict=True):
             parts[name].append(leaf)
@@ -62,11 +60,17 @@ def _parts(path: tuple, t0: Any, t1: Any, structs: tuple, has_area: bool) -> dic
 
 
 PATCHES = [
-    method_patch(
+    Patch(
         _MODULE,
         "VirtualBrownianTree.evaluate",
         _evaluate,
         "VirtualBrownianTree",
-        needs="BrownianIncrement SpaceTimeLevyArea eqxi t0 t1 tol shape levy_area key _spline",
+        key=None,
+        jit=False,
+        needs=("BrownianIncrement", "SpaceTimeLevyArea", "eqxi"),
+        attributes=(
+            *("t0", "t1", "tol", "shape", "levy_area", "key", "_spline"),
+            *("_evaluate", "_evaluate_leaf", "_brownian_arch", "_denormalise_bm_inc"),
+        ),
     )
 ]

@@ -1,37 +1,44 @@
 """NumPyro's binomial, multinomial, categorical, von Mises and truncated normal draws."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import keyrng
 from keyrng._src.acceleration.patching import large_counts
-from keyrng._src.acceleration.patching.adapters import aligned
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
-from keyrng._src.acceleration.patching.libraries.patching import function_patch, method_patch
-from keyrng._src.acceleration.patching.picks import lenient_picks
-from keyrng._src.acceleration.patching.serving import require_served_key
-from keyrng._src.arguments import Shape, unchecked_values
+from keyrng._src.acceleration.patching.lenient_picks import lenient_picks
+from keyrng._src.acceleration.patching.parameters import aligned
+from keyrng._src.acceleration.patching.patch import Arguments, Patch, Result
+from keyrng._src.arguments import Shape
 from keyrng._src.picks.sum_tree import LENIENT_PICK_BY_WEIGHTS
+from keyrng._src.samplers.continuous.truncated_normal import truncated_normal
+from keyrng._src.samplers.continuous.vonmises import vonmises
+from keyrng._src.samplers.discrete.binomial import binomial as binomial
+from keyrng._src.samplers.multivariate.multinomial import multinomial
+
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
 
 _UTIL, _TRUNCATED = "numpyro.distributions.util", "numpyro.distributions.truncated"
 
 
-def _binomial(result: Any, key: jax.Array, p: jax.Array, n: jax.Array, shape: Shape) -> jax.Array:
+def _binomial(
+    result: Result, key: jax.Array, p: jax.Array, n: jax.Array, shape: Shape
+) -> jax.Array:
     # NumPyro gives 0 for invalid parameters, and takes a p above 1 for 1.
     n, p = jnp.where(n > 0, n, 0), jnp.where(jnp.isfinite(p), jnp.clip(p, 0, 1), 0)
     if n.dtype.itemsize <= 4 and not jnp.issubdtype(n.dtype, np.floating):
-        return keyrng.binomial(key, n, p, result.shape, int).astype(result.dtype)
+        return binomial(key, n, p, result.shape, int).astype(result.dtype)
     return large_counts.binomial(key, n, p, result.shape, jnp.result_type(float)).astype(
         result.dtype
     )
 
 
 def _multinomial(
-    result: Any, key: jax.Array, p: jax.Array, n: jax.Array, n_max: int, shape: Shape
+    result: Result, key: jax.Array, p: jax.Array, n: jax.Array, n_max: int, shape: Shape
 ) -> jax.Array:
     # A row without probabilities has all its counts in the first category.
     p = jnp.maximum(p.astype(jnp.result_type(float)), 0)
@@ -39,38 +46,33 @@ def _multinomial(
     p, first = aligned(p, jnp.arange(p.shape[-1]) == 0)
     p = jnp.where((total > 0) & (total < np.inf), p, first.astype(p.dtype))
     n = jnp.broadcast_to(jnp.maximum(n, 0), result.shape[:-1])
-    return keyrng.multinomial(key, n, p, dtype=int).astype(result.dtype)
+    return multinomial(key, n, p, dtype=int).astype(result.dtype)
 
 
-def _categorical(result: Any, key: jax.Array, p: jax.Array, shape: Shape) -> jax.Array:
+def _categorical(result: Result, key: jax.Array, p: jax.Array, shape: Shape) -> jax.Array:
     picks = lenient_picks(key, p, shape=result.shape, operation=LENIENT_PICK_BY_WEIGHTS)
     has_nan, picks = aligned(jnp.isnan(p).any(-1), picks)
     return jnp.where(has_nan, 0, picks).astype(result.dtype)
 
 
 def _von_mises(
-    result: Any, key: jax.Array, concentration: jax.Array, shape: Shape, dtype: Any
+    result: Result, key: jax.Array, concentration: jax.Array, shape: Shape, dtype: np.dtype
 ) -> jax.Array:
-    return keyrng.vonmises(key, 0.0, concentration, result.shape, result.dtype)
+    return vonmises(key, 0.0, concentration, result.shape, result.dtype)
 
 
-def _truncated_sample(self: Any, key: jax.Array, sample_shape: Shape = ()) -> jax.Array:
-    if type(self.base_dist) is not sys.modules[_TRUNCATED].Normal:
-        raise Fallback(Reason.OPTION)
-    require_served_key(key)
-    bounds = getattr(self, "low", -np.inf), getattr(self, "high", np.inf)
-    normal = self.base_dist
-    return _truncated_normal(
-        key, normal.loc, normal.scale, *bounds, sample_shape + self.batch_shape
-    )
+def _require_normal_base(arguments: Arguments) -> None:
+    base, normal = vars(arguments["self"]).get("base_dist"), sys.modules[_TRUNCATED].Normal
+    if type(base) is not normal:
+        raise Fallback(Reason.OVERRIDE if isinstance(base, normal) else Reason.OPTION)
 
 
-@jax.jit(static_argnums=5)
 def _truncated_normal(
-    key: jax.Array, loc: Any, scale: Any, low: Any, high: Any, shape: Shape
-) -> Any:
-    dtype = jnp.result_type(float)
-    loc, scale, low, high = aligned(*(x.astype(dtype) for x in (loc, scale, low, high)))
+    result: Result, self: "Distribution", key: jax.Array, sample_shape: Shape
+) -> jax.Array:
+    bounds = getattr(self, "low", -np.inf), getattr(self, "high", np.inf)
+    parameters = self.base_dist.loc, self.base_dist.scale, *bounds
+    loc, scale, low, high = aligned(*(jnp.asarray(x).astype(result.dtype) for x in parameters))
     # NumPyro draws between reversed bounds too.
     low, high = jnp.where(high < low, high, low), jnp.where(high < low, low, high)
 
@@ -79,28 +81,34 @@ def _truncated_normal(
         is_open = jnp.isinf(bound)
         return jnp.where(is_open, bound, (jnp.where(is_open, 0, bound) - loc) / abs(scale))
 
-    with unchecked_values():
-        draws = keyrng.truncated_normal(key, standard(low), standard(high), shape, dtype)
+    draws = truncated_normal(key, standard(low), standard(high), result.shape, result.dtype)
     loc, scale, low, high, draws = aligned(loc, scale, low, high, draws)
     values = loc + abs(scale) * draws
     return jnp.where(values < low, low, jnp.where(values > high, high, values))
 
 
+_TAILS = "_tail_prob_at_low", "_tail_prob_at_high"
+_SIDES = {
+    "Left": ("low", *_TAILS),
+    "Right": ("high", "_cdf_at_high"),
+    "TwoSided": ("low", "high", *_TAILS),
+}
+
 PATCHES = [
-    function_patch(_UTIL, "_binomial", _binomial, "Binomial", key="key", arrays="p n"),
-    function_patch(_UTIL, "_multinomial", _multinomial, "Multinomial", key="key", arrays="p n"),
-    function_patch(_UTIL, "_categorical", _categorical, "Categorical", key="key", arrays="p"),
-    function_patch(
-        _UTIL, "_von_mises_centered", _von_mises, "VonMises", key="key", arrays="concentration"
-    ),
+    Patch(_UTIL, "_binomial", _binomial, "Binomial", arrays=("p", "n")),
+    Patch(_UTIL, "_multinomial", _multinomial, "Multinomial", arrays=("p", "n")),
+    Patch(_UTIL, "_categorical", _categorical, "Categorical", arrays=("p",)),
+    Patch(_UTIL, "_von_mises_centered", _von_mises, "VonMises", arrays=("concentration",)),
     *(
-        method_patch(
+        Patch(
             _TRUNCATED,
             f"{side}TruncatedDistribution.sample",
-            _truncated_sample,
+            _truncated_normal,
             "TruncatedDistribution",
-            needs=f"Normal base_dist {bounds}",
+            before_jit=_require_normal_base,
+            needs=("Normal",),
+            attributes=("base_dist", "batch_shape", "icdf", *own),
         )
-        for side, bounds in {"Left": "low", "Right": "high", "TwoSided": "low high"}.items()
+        for side, own in _SIDES.items()
     ),
 ]

@@ -1,36 +1,31 @@
-"""Points the references by which programs reach JAX's samplers at their replacements, and back."""
+"""Finds the further references that libraries hold to a sampler, and points them elsewhere."""
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
-from typing import Any
 
-from keyrng._src.acceleration.patching import replacements
-from keyrng._src.acceleration.patching.replacements import ORIGINALS, REPLACEMENTS
-from keyrng._src.jax_support.internals.samplers import SAMPLER_MODULES, initialize_with
+from keyrng._src.acceleration.patching.patch import Function
+from keyrng._src.jax_support.internals.samplers import INNER_SAMPLERS
 
-# Samplers that these took on import are switched too. A user's module may hold JAX's function on
+# Samplers that these took on import are switched too. A user's module may hold the original on
 # purpose, so it is left alone.
 _LIBRARIES = {"blackjax", "distrax", "equinox", "flax", "numpyro", "optax"}
 
-Successors = dict[int, Any]
+Successors = dict[int, Function]
 """What takes the place of each function, by the `id` of that function."""
 
 
-def switch(enabled: bool) -> None:
-    """Bind the replacements, or the very functions that JAX had."""
-    old, new = (ORIGINALS, REPLACEMENTS) if enabled else (REPLACEMENTS, ORIGINALS)
-    successors = {id(old[name]): new[name] for name in old}
-    for module in SAMPLER_MODULES:
-        _rebind_names(module, successors)
+def rebind_aliases(changes: Iterable[tuple[Function, Function]]) -> None:
+    """For each pair, put the second function wherever JAX or a library holds the first."""
+    successors = {id(old): new for old, new in changes}
+    if successors and INNER_SAMPLERS.works():
+        _rebind_names(INNER_SAMPLERS.module, successors)
     for name, module in sys.modules.copy().items():
         if name.partition(".")[0] in _LIBRARIES and isinstance(module, ModuleType):
             _rebind_names(module, successors)
             for function in _functions_of(module):
                 _rebind_captured(function, successors)
-    initialize_with(REPLACEMENTS["normal"] if enabled else None)
-    replacements.switch(enabled)
 
 
 def _rebind_names(module: ModuleType, successors: Successors) -> None:

@@ -1,16 +1,16 @@
 """`categorical` and `choice`, with the indices that JAX gives where keyrng would give -1."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import keyrng
-from keyrng._src.arguments import Shape, working_dtype
+from keyrng._src.acceleration.patching.patch import Result
+from keyrng._src.arguments import Precision, Shape, working_dtype
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.keys.source import Source
+from keyrng._src.picks.categorical import categorical as strict_categorical
 from keyrng._src.picks.categorical import draw_by_weight
+from keyrng._src.picks.choice import choice as strict_choice
 from keyrng._src.picks.operation import RowOperation
 from keyrng._src.picks.scores import as_scores
 from keyrng._src.picks.sum_tree import LENIENT_PICK_BY_LOGITS, LENIENT_PICK_BY_WEIGHTS
@@ -35,29 +35,41 @@ def lenient_picks(
     return picks.astype(jax.dtypes.canonicalize_dtype(int))
 
 
-def categorical(result: Any, key: jax.Array, logits: jax.Array, **options: Any) -> jax.Array:
-    """The adapter of `jax.random.categorical`."""
-    if not options.get("replace", True):
-        return keyrng.categorical(key, _all_ranked(logits), **options).astype(result.dtype)
-    return lenient_picks(
-        key,
-        jnp.moveaxis(logits, options.get("axis", -1), -1),
-        shape=result.shape,
-        operation=LENIENT_PICK_BY_LOGITS,
-    ).astype(result.dtype)
+def categorical(
+    result: Result,
+    key: jax.Array,
+    logits: jax.Array,
+    axis: int = -1,
+    shape: Shape | None = None,
+    replace: bool = True,
+    mode: Precision | None = None,
+) -> jax.Array:
+    """The draw of `jax.random.categorical`."""
+    if replace:
+        rows = jnp.moveaxis(logits, axis, -1)
+        picks = lenient_picks(key, rows, shape=result.shape, operation=LENIENT_PICK_BY_LOGITS)
+    else:
+        picks = strict_categorical(key, _all_ranked(logits), axis, shape, replace, mode)
+    return picks.astype(result.dtype)
 
 
-def choice(result: Any, key: jax.Array, a: Any, p: Any = None, **options: Any) -> jax.Array:
-    """The adapter of `jax.random.choice`."""
-    # JAX reads `mode` only where it draws Gumbel noise, and keyrng needs none.
-    options.pop("mode", None)
+def choice(
+    result: Result,
+    key: jax.Array,
+    a: int | jax.Array,
+    shape: Shape = (),
+    replace: bool = True,
+    p: jax.Array | None = None,
+    axis: int = 0,
+    mode: Precision | None = None,
+) -> jax.Array:
+    """The draw of `jax.random.choice`. JAX reads `mode` for Gumbel noise, and keyrng needs none."""
     a = int(a) if isinstance(a, bool) else a
     if p is None:
-        return keyrng.choice(key, a, **options)
-    axis, shape = options.pop("axis", 0), options.pop("shape", ())
-    if options.get("replace", True):
+        return strict_choice(key, a, shape, replace, axis=axis)
+    if replace:
         indices = lenient_picks(key, p, shape=shape, operation=LENIENT_PICK_BY_WEIGHTS)
     else:
         logits = accuracy.log(jnp.maximum(p.astype(working_dtype(p.dtype)), 0))
-        indices = keyrng.categorical(key, _all_ranked(logits), shape=shape, **options)
+        indices = strict_categorical(key, _all_ranked(logits), shape=shape, replace=False)
     return jnp.take(a, indices, axis, mode="clip") if np.ndim(a) else indices
