@@ -245,7 +245,7 @@ def test_nodes_that_draw_nothing_are_left_out(body):
         ('y = Dropout(x, "", yes)', {}, "share one count of runs"),
         ('y = Dropout<seed = 1>(x, "", yes)', {"stdlib": "msvc"}, "only established for libstdc++"),
         ("y = RandomUniformLike<seed = -3.0>(x)", {"stdlib": "libc++"}, "undefined"),
-        ("m = Mish(x) y = Bernoulli(x)", {"optimized": False}, "kernel for the Mish node"),
+        ("d = Cast<to = 11>(x) e = Elu(d) y = Bernoulli(x)", {}, "kernel for the Elu node"),
         ("d = DequantizeLinear(x, x) y = Bernoulli(x)", {"optimized": False}, "duplicates"),
     ],
 )
@@ -279,6 +279,18 @@ def test_external_weights_are_not_read(tmp_path, as_path):
     assert_same_bits(ort.model_keys(as_path(path)), {"y": ort.key(4)})
 
 
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+@pytest.mark.parametrize("form", ["protobuf", "json", "textproto", "onnxtxt"])
+@pytest.mark.parametrize("suffix", ["onnx", "json", "textproto", "onnxtxt"])
+def test_every_form_that_onnx_saves_is_read(tmp_path, form, suffix):
+    path = tmp_path / f"model.{suffix}"
+    onnx.save(model_of("y = RandomUniformLike<seed = 4.0>(x)"), path, format=form)
+    assert_same_bits(ort.model_keys(path), {"y": ort.key(4)})
+    path.write_bytes(path.read_bytes()[:45])
+    with pytest.raises(ValueError, match="is cut short"):
+        ort.model_keys(path)
+
+
 @pytest.mark.parametrize(
     "content", [b"", b"version 1\noid 0123\n", model_of(f"y = {LIKE}").SerializeToString()[:40]]
 )
@@ -295,6 +307,8 @@ def test_bad_models_are_refused(tmp_path):
         ort.model_keys(model_of(f"y = {LIKE}").graph)
     with pytest.raises(ValueError, match="'F' calls itself"):
         ort.model_keys(model_of("y = local.F(x)", functions=["F (x) => (z) { z = local.F(x) }"]))
+    with pytest.raises(ValueError, match="depends on itself"):
+        ort.model_keys(model_of("y = Neg(z) z = Neg(y)"))
     with pytest.raises(ValueError, match="must be of type FLOAT"):
         ort.model_keys(model_of("y = RandomUniformLike<seed = 3>(x)"))
 

@@ -17,7 +17,7 @@ from keyrng.compat.ort._stdlib import LIBRARIES, LINUX
 if TYPE_CHECKING:
     import onnx
 
-    from keyrng.compat.ort._onnx_graph import RandomNode
+    from keyrng.compat.ort._onnx_numbering import RandomNode
 
 
 def model_keys(
@@ -31,15 +31,16 @@ def model_keys(
     """Find the key of every random node in a model, for the CPU provider.
 
     Subgraphs and functions are searched too; external weights are never read. A `Dropout` node
-    that may train gets the seed to give to `dropout`. This needs the `onnx` package.
+    that may train gets the seed to give to `dropout`. One that the optimiser removes drops nothing,
+    and gets no entry. This needs the `onnx` package.
 
     Args:
-        model: The path of an ONNX file, or a `ModelProto`.
+        model: The path of a file in any form that `onnx.save` writes, or a `ModelProto`.
         global_seed: The value given to `onnxruntime.set_seed` before the session was made. Nodes
             without a `seed` attribute need it.
         stdlib: As for `key`.
         optimized: Whether the session optimises the graph, as it does by default. Pass `False`
-            for `ORT_DISABLE_ALL`, under which more nodes can be numbered.
+            for `ORT_DISABLE_ALL`, under which every node stays and more can be numbered.
         skip_unknown: Leave out the nodes whose stream cannot be known, instead of raising.
 
     Returns:
@@ -58,14 +59,13 @@ def model_keys(
         >>> print(ort.normal(ort.model_keys(model)["noise"], 3)[0])
         [-0.90124804  0.8964087  -1.2027136 ]
     """
-    from keyrng.compat.ort import _onnx_graph  # imports the optional `onnx`
+    from keyrng.compat.ort import _onnx_file, _onnx_numbering  # these import the optional `onnx`
 
     require_choice(stdlib, "stdlib", tuple(LIBRARIES))
     if global_seed is not None:
         global_seed = as_seed(global_seed, "global_seed")
-    model = _onnx_graph.load(model)
-    nodes = _onnx_graph.random_nodes(model, optimized)
-    if unloadable := _onnx_graph.without_cpu_kernel(model, nodes):
+    nodes = _onnx_numbering.random_nodes(_onnx_file.load(model), optimized)
+    if unloadable := [name for name, node in nodes.items() if not node.has_kernel]:
         warnings.warn(
             "ONNX Runtime 1.32's CPU provider cannot load this model: from opset 22 on it has no "
             f"kernel for the random nodes {unloadable}. These keys are for the same model exported "
