@@ -3,7 +3,6 @@
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import hf_hub_download
 
 from keyrng.compat import ort
 from tests.compat.runtime import needs_linux_runtime, session
@@ -22,6 +21,8 @@ FEED = {
 @pytest.mark.parametrize("optimized", [True, False])
 def test_the_keys_give_the_noise_of_each_run(optimized):
     """The noise is read from a copy with more outputs, which must sound like the original."""
+    from huggingface_hub import hf_hub_download  # slow to import, and only this test needs it
+
     path = hf_hub_download(*VOICE)
     keys = ort.model_keys(path, global_seed=7, optimized=optimized)
     assert len(keys) == 2

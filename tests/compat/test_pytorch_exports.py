@@ -13,7 +13,7 @@ pytestmark = [
     pytest.mark.thorough,
     needs_linux_runtime,
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
-    pytest.mark.filterwarnings("ignore::UserWarning:torch"),
+    pytest.mark.filterwarnings("ignore:.*model.* in training"),
     pytest.mark.parametrize("optimized", [True, False]),
 ]
 
