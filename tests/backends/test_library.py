@@ -1,6 +1,7 @@
 """A library that cannot be used leaves keyrng working, and a good one is ready at import."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -48,11 +49,11 @@ def write_stale(path):
 
 
 def write_refused(path):
-    compiler = shutil.which(os.environ.get("CXX", "c++"))
-    if compiler is None:
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    if shutil.which(compiler[0]) is None:
         pytest.skip("needs a C++ compiler")
     flags = [f'-DSTAMP="{load_library("cpu").stamp}"', f"-I{jax.ffi.include_dir()}", "-o", path]
-    command = [compiler, "-std=c++17", "-shared", "-fPIC", *flags, "-xc++", "-"]
+    command = [*compiler, "-std=c++17", "-shared", "-fPIC", *flags, "-xc++", "-"]
     subprocess.run(command, input=FROM_THE_FUTURE, text=True, check=True)
 
 
@@ -103,7 +104,8 @@ print(executables.deserialize_and_load(*pickle.load(open(sys.argv[1], "rb")))(ke
 
 
 @pytest.mark.skipif(
-    not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="needs Linux's huge pages"
+    not os.path.exists("/sys/kernel/mm/transparent_hugepage"),
+    reason="this machine has no huge pages",
 )
 @pytest.mark.thorough
 @pytest.mark.parametrize(("setting", "is_advised"), [("1", True), ("0", False)])

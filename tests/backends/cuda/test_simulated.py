@@ -147,7 +147,7 @@ def test_outputs_beyond_32_bit_indices(gpu, library, rows, length):
     key, end = keyrng.key(7), np.zeros(16, np.uint8)
     words, sizes = np.asarray(keyrng.key_data(key)), map(ctypes.c_int64, (rows, length))
     if not library.handle.simulate_end(words.ctypes, *sizes, end.ctypes, end.size):
-        pytest.skip("this system will not reserve that much address space")
+        pytest.skip("this machine will not reserve that much address space")
     assert_same(end, keyrng.bits(key, end.shape, np.uint8, offset=length - end.size))
 
 
