@@ -1,4 +1,4 @@
-// Elementary functions of floats and doubles, good to about one unit in the last place.
+// Functions of floats and doubles. Their errors are the largest in tools/elementary_errors.cc.
 #pragma once
 
 #include "math/lanes.h"
@@ -51,7 +51,7 @@ KEYRNG_INLINE F absolute(F x) {
 template <class T>
 constexpr T kRounder = T(3) * T(int64_t{1} << (Format<T>::kFractionBits - 1));
 
-// (atanh(s) - s) / s^3 from s^2, for |s| <= 0.172.
+// (atanh(s) - s) / s^3 from s^2, for |s| <= 0.172. Error: 1.3 ULP.
 template <class F>
 KEYRNG_INLINE F atanh_excess(F square) {
   using T = Real<F>;
@@ -63,7 +63,7 @@ KEYRNG_INLINE F atanh_excess(F square) {
   return sum;
 }
 
-// For positive, normal, finite x.
+// For positive, normal, finite x. Error: 1.0 ULP.
 template <class F>
 KEYRNG_INLINE F logarithm(F x) {
   using T = Real<F>;
@@ -85,14 +85,14 @@ KEYRNG_INLINE F logarithm(F x) {
 }
 
 // log(1 + x) where `shifted` holds, and log(x) elsewhere, for the price of one logarithm.
-// In shifted lanes the error grows with x, by about x units in the last place of 1.
+// Error in shifted lanes: 1.7 ULP on (-1, 1], and 2.3 ULP up to 8. Beyond that it grows with x.
 template <class F, class Mask>
 KEYRNG_INLINE F shifted_logarithm(F x, Mask shifted) {
   const F sum = x + Real<F>(1), rounded_away = x - (sum - Real<F>(1));
   return logarithm(shifted ? sum : x) + (shifted ? rounded_away : F{});
 }
 
-// For x <= 0. Results below the smallest normal number, and that of -inf, are 0.
+// For x <= 0. Results below the smallest normal number, and that of -inf, are 0. Error: 1.3 ULP.
 template <class F>
 KEYRNG_INLINE F exponential(F x) {
   using T = Real<F>;
