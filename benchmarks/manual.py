@@ -12,9 +12,12 @@ import sys
 from pathlib import Path
 
 import harness
+import numpy as np
+from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE, README = ROOT / "docs/benchmarks.md", ROOT / "README.md"
+CHART, BARS = ROOT / "docs/programs.png", 12
 HEADLINES = ("work", "--", "uniform", "normal", "gamma(2.5)", "poisson(20)", "permutation")
 _TARGET = re.compile(r" \((MISSED )?[\d.]+\)$|^MISSED ")
 
@@ -49,12 +52,38 @@ def write_block(path: Path, name: str, content: str) -> None:
     path.write_text(f"{before}{opening}\n{content}\n\n{closing}{after}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", default="", metavar="REGEX", help="run the matching commands only"
-    )
-    only = parser.parse_args().only
+def read_block(path: Path, name: str) -> str:
+    """The content of the first block whose name starts so."""
+    block = rf"<!-- {re.escape(name)}.*? -->\n(.*?)<!-- end -->"
+    return re.search(block, path.read_text(), re.S)[1].strip()
+
+
+def draw_chart() -> None:
+    """Programs at even steps from the worst of the page's table to its best."""
+    lines = read_block(PAGE, "benchmarks/programs.py").splitlines()
+    head, _, *rows = ([cell.strip() for cell in line.split("|")[1:]] for line in lines)
+    column = head.index("samplers=True")
+    ranked = sorted((float(row[column].removesuffix("x")), row[0]) for row in rows)
+    places = np.linspace(0, len(ranked) - 1, BARS).round().astype(int)
+    gains, names = zip(*(ranked[place] for place in places), strict=True)
+
+    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(names, np.subtract(gains, 1), left=1, color="#2a6f97")
+    axes.bar_label(bars, [f"{x:.1f}x" if x < 10 else f"{x:.0f}x" for x in gains], padding=3)
+    axes.set(xscale="log", xlim=(1 if gains[0] >= 1 else gains[0] / 1.4, 1.4 * gains[-1]))
+    ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100, 200) if tick <= axes.get_xlim()[1]]
+    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
+    axes.minorticks_off()
+    axes.margins(y=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("times as fast with keyrng.accelerate(samplers=True)")
+    figure.suptitle(f"{BARS} of {len(ranked)} whole programs, from the best to the worst")
+    figure.supxlabel(read_block(PAGE, "machine"), fontsize=8, color="dimgray")
+    figure.savefig(CHART, dpi=130)
+
+
+def measure(only: str) -> None:
     machine = f"Measured on {os.cpu_count()} cores: {harness.describe_machine()}."
     for path in PAGE, README:
         write_block(path, "machine", machine)
@@ -65,6 +94,18 @@ def main() -> None:
             if command.startswith("benchmarks/samplers.py --peers"):
                 headlines = [row for row in rows if row[0].startswith(HEADLINES)]
                 write_block(README, "samplers", as_markdown(headlines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", default="", metavar="REGEX", help="run the matching commands only"
+    )
+    parser.add_argument("--chart", action="store_true", help="only draw the chart, from the page")
+    options = parser.parse_args()
+    if not options.chart:
+        measure(options.only)
+    draw_chart()
 
 
 if __name__ == "__main__":
