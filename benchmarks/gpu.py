@@ -2,6 +2,13 @@
 
 It needs JAX with CUDA, nvcc, CMake with Ninja or make, and for the tests pytest, Hypothesis and
 SciPy. It downloads and installs nothing: the libraries go to build/ in this checkout.
+
+The targets for float32 on an H100, none of them measured yet:
+
+- Philox `uniform` and `normal`, 2^28 values: 90 % and 75 % of a fill's bandwidth, ahead of cuRAND
+  and PyTorch.
+- ThreeFry, 2^28 values: no slower than `jax.random`.
+- `gamma`, `poisson` and `permutation`, 2^22 values: 10 times the speed of `jax.random`.
 """
 
 import argparse
@@ -105,7 +112,9 @@ def run(command: list, seconds: float) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--minutes", type=float, default=9, help="stop after this long")
     parser.add_argument("--only", default="", metavar="REGEX", help="time the matching rows only")
     parser.add_argument(
