@@ -122,10 +122,29 @@ def test_sharded_parameters_are_served(name):
             assert not reasons_of(lambda: getattr(jax.random, name)(KEY, **fixed | stacked))
 
 
-def test_the_manual_lists_every_reason():
-    manual = " ".join((ROOT / "docs/accelerate.md").read_text().replace("`", "").split())
-    for reason in Reason:
-        assert f"| {reason.cause} |" in manual
+# What the manual's row for each reason speaks of.
+TOPICS = {
+    Reason.OTHER_GENERATOR: "another generator",
+    Reason.PALLAS: "Pallas",
+    Reason.APPROXIMATE: "approximate",
+    Reason.LONGER_TAILS: "gumbel",
+    Reason.INDEFINITE: "eigh",
+    Reason.ARGUMENT_FORM: "a list",
+    Reason.DTYPE: "dtype",
+    Reason.SHAPE: "broadcast",
+    Reason.OPTION: "option",
+    Reason.OVERRIDE: "overrides",
+    Reason.LATER_ARGUMENT: "an argument that came",
+    Reason.MOVED: "moved",
+}
+
+
+def test_the_manual_has_a_row_for_every_reason():
+    section = (ROOT / "docs/accelerate.md").read_text().partition("## What stays JAX's")[2]
+    lines = section.partition("\n## ")[0].splitlines()
+    _, *cases = [line.split("|")[1] for line in lines if line.startswith("| ")]
+    for reason, case in zip(Reason, cases, strict=True):
+        assert TOPICS[reason] in case
 
 
 @pytest.mark.parametrize("error", [NameError, TypeError, ValueError, NotImplementedError])

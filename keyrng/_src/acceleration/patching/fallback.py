@@ -17,7 +17,7 @@ class Reason(enum.Enum):
     OPTION = "keyrng lacks this option of the library's", "use another, if the model allows"
     OVERRIDE = "the object overrides code that keyrng skips", "use the library's own class"
     LATER_ARGUMENT = "an argument came with a later JAX", "upgrade keyrng"
-    MOVED = "a later JAX has moved a name that keyrng needs", "upgrade keyrng"
+    MOVED = "a later version has moved a name that keyrng needs", "upgrade keyrng"
 
     def __init__(self, cause: str, advice: str) -> None:
         self.cause, self.advice = cause, advice

@@ -115,9 +115,7 @@ def _change_of_form(patch: Patch) -> str | None:
         return f"{patch.name} has moved"
     missing = set(patch.needs) - vars(sys.modules[patch.module]).keys()
     if isinstance(owner, type):
-        fields = {*inspect.get_annotations(owner), *inspect.signature(owner).parameters}
-        fields |= inspect.signature(vars(owner).get("__init__", owner)).parameters.keys()
-        missing |= set(patch.attributes) - fields - set(dir(owner))
+        missing |= set(patch.attributes) - _attributes_of(owner)
     if missing:
         return f"{min(missing)} has moved"
     theirs = list(inspect.signature(original).parameters)
@@ -126,6 +124,12 @@ def _change_of_form(patch: Patch) -> str | None:
     else:
         fits = list(inspect.signature(patch.draw).parameters)[patch.jit :] == theirs
     return None if fits else "its parameters have changed"
+
+
+def _attributes_of(owner: type) -> set[str]:
+    """Those of the class, and the fields that it declares or that its constructor names."""
+    code = getattr(inspect.unwrap(inspect.getattr_static(owner, "__init__")), "__code__", None)
+    return {*dir(owner), *inspect.get_annotations(owner), *getattr(code, "co_names", ())}
 
 
 def _with_version(package: str) -> str:

@@ -52,11 +52,7 @@ def replacement_for(
         if isinstance(owner, type):
             arguments["self"] = _as_instance_of(owner, arguments["self"])
         constants, layout, operands = split(arguments, patch)
-        if not jax.config.jax_disable_jit:  # type: ignore[attr-defined]
-            return jitted(constants, layout, *operands)
-        # A draw stays one step, and so gets arrays for Python's and NumPy's numbers.
-        with jax.disable_jit(False):
-            return jitted(constants, layout, *operands)
+        return jitted(constants, layout, *operands)
 
     @functools.wraps(original, updated=("__dict__",) if inspect.isfunction(original) else ())
     def replacement(*args: object, **kwargs: object) -> object:
@@ -65,7 +61,11 @@ def replacement_for(
         if not is_enabled() or len(arguments) != len(args) + len(kwargs):
             return call_original(*args, **kwargs)
         try:
-            return serve(arguments)
+            if not jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+                return serve(arguments)
+            # A draw stays one step, and so gets arrays for Python's and NumPy's numbers.
+            with jax.disable_jit(False):
+                return serve(arguments)
         except Fallback as fallback:
             reason = fallback.reason
         with marked(patch.label, reason.name):

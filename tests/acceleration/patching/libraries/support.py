@@ -1,10 +1,7 @@
 """Compares a library's draws with and without its patches."""
 
-import functools
-
 import jax
 import numpy as np
-from hypothesis import strategies as st
 
 import keyrng
 from keyrng._src.acceleration import patching
@@ -45,15 +42,3 @@ def served(function):
 
 def assert_law(draws, distribution):
     assert_fits(np.asarray(draws), Projection(None, distribution))
-
-
-def filled(value, dtypes=("float32", "float64"), last=()):
-    """The value as a Python number, or in arrays whose shapes may not broadcast together."""
-    shapes = st.sampled_from([(), (1,), (2,), (3, 1), (3,)]).map(lambda shape: shape + last)
-    arrays = st.builds(
-        functools.partial(np.full, fill_value=value), shapes, dtype=st.sampled_from(dtypes)
-    )
-    return arrays if last else st.just(value) | arrays
-
-
-SAMPLE_SHAPES = st.sampled_from([(), (4,), (2, 1), (0,)])

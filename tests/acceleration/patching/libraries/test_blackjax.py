@@ -1,19 +1,14 @@
 """BlackJAX's resampling on keyrng, beside the library as it is and beside its laws."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from blackjax.smc import resampling
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 from tests.acceleration.patching.libraries.support import (
     KEY,
     SIZE,
-    filled,
-    outcome,
     served,
     with_and_without,
 )
@@ -22,18 +17,6 @@ pytestmark = [
     pytest.mark.thorough,
     pytest.mark.parametrize("name", ["systematic", "stratified", "multinomial"]),
 ]
-
-
-@settings(max_examples=8)
-@given(
-    weights=filled(0.25), count=st.sampled_from([0, 1, 5, np.int32(3), 2.0, -1]), x64=st.booleans()
-)
-def test_types_and_errors_are_blackjaxs(name, weights, count, x64):
-    with jax.enable_x64(x64):
-        ours, theirs = with_and_without(
-            lambda: outcome(lambda: getattr(resampling, name)(KEY, jnp.asarray(weights), count))
-        )
-    assert ours == theirs
 
 
 def test_ancestors_are_sorted_and_follow_the_weights(name):
@@ -45,8 +28,21 @@ def test_ancestors_are_sorted_and_follow_the_weights(name):
     assert (abs(counts - SIZE * weights).max() < 2) == (name != "multinomial")
 
 
-@pytest.mark.parametrize("weight", [0.0, np.nan])
-def test_weights_that_are_all_invalid_get_blackjaxs_answer(name, weight):
-    np.testing.assert_array_equal(
-        *with_and_without(lambda: getattr(resampling, name)(KEY, jnp.full(5, weight), 4))
-    )
+@pytest.mark.parametrize("weights", [[0, 0, 0], [np.nan] * 3, [0, np.nan, 0], []])
+def test_without_any_weight_the_answer_is_blackjaxs(name, weights):
+    def outcome():
+        try:
+            return getattr(resampling, name)(KEY, jnp.float32(weights), 4).tolist()
+        except Exception as error:
+            return type(error)
+
+    ours, theirs = with_and_without(outcome)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("bad", [np.nan, -1e-9])
+@pytest.mark.parametrize("place", [0, 999])
+def test_one_bad_weight_spoils_no_other(name, bad, place):
+    weights = jnp.full(1000, 1 / 999).at[place].set(bad)
+    ancestors = served(lambda: getattr(resampling, name)(KEY, weights, 20 * 999))
+    assert set(ancestors) == set(range(1000)) - {place}

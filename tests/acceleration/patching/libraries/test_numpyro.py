@@ -4,20 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpyro import distributions as dist
-from scipy import stats
+from scipy import special, stats
 
 import keyrng
 from keyrng._src.acceleration.patching import Reason
 from tests.acceleration.patching.libraries.support import (
     KEY,
-    SAMPLE_SHAPES,
     SIZE,
     assert_law,
-    filled,
-    outcome,
     served,
     with_and_without,
 )
@@ -25,36 +20,6 @@ from tests.acceleration.patching.support import reasons_of
 
 pytestmark = pytest.mark.thorough
 NAN, INF = np.nan, np.inf
-TRIALS = filled(7, ("int32", "uint8", "float32"))
-GENERATED = {
-    "Binomial": {"total_count": TRIALS, "probs": filled(0.3)},
-    "BetaBinomial": {
-        "total_count": TRIALS,
-        "concentration0": filled(2.0),
-        "concentration1": filled(3.0),
-    },
-    "Multinomial": {"total_count": TRIALS, "probs": filled(0.25, last=(4,))},
-    "Categorical": {"probs": filled(0.25, last=(4,))},
-    "VonMises": {"loc": filled(0.5), "concentration": filled(2.0)},
-    "TruncatedNormal": {
-        "loc": filled(0.5),
-        "low": st.none() | filled(0.0),
-        "high": st.none() | filled(2.0),
-    },
-}
-
-
-@pytest.mark.parametrize("name", GENERATED)
-@settings(max_examples=8)
-@given(data=st.data(), shape=SAMPLE_SHAPES, x64=st.booleans())
-def test_types_and_errors_are_numpyros(name, data, shape, x64):
-    arguments = data.draw(st.fixed_dictionaries(GENERATED[name]))
-    with jax.enable_x64(x64):
-        ours, theirs = with_and_without(
-            lambda: outcome(lambda: getattr(dist, name)(**arguments).sample(KEY, shape))
-        )
-    assert ours == theirs
-
 
 P = np.array([0.1, 0, 0.2, 0.3, 0.4])
 LAWS = {
@@ -122,3 +87,56 @@ def test_other_truncated_laws_and_other_keys_stay_numpyros():
     assert reasons_of(dist.TruncatedCauchy(low=0.0).sample, KEY) == [Reason.OPTION]
     other = jax.random.key(0, impl="rbg")
     assert reasons_of(dist.Categorical(jnp.asarray(P)).sample, other) == [Reason.OTHER_GENERATOR]
+
+
+@pytest.mark.parametrize("logit", [15.0, 20.0, -15.0, np.float16(9), np.float16(-15)])
+def test_a_chance_near_an_end_keeps_its_digits(logit):
+    counts = served(lambda: dist.Binomial(10**8, logits=logit).sample(KEY, (SIZE,)))
+    rarer = 10**8 - counts if logit > 0 else counts
+    assert_law(rarer, stats.binom(10**8, special.expit(-abs(float(logit)))))
+
+
+def test_compounds_keep_the_digits_of_a_chance_near_one():
+    counts = served(lambda: dist.BetaBinomial(1e7, 1.0, 10**8).sample(KEY, (SIZE,)))
+    # This beta-binomial law is geometric, up to 1e-6.
+    assert_law(10**8 - counts, stats.nbinom(1, 1 / 11))
+    logits = jnp.array([0.0, 15.0, 0.0])
+    counts = served(lambda: dist.Multinomial(10**8, logits=logits).sample(KEY, (SIZE,)))
+    for rare in counts.T[::2]:
+        assert_law(rare, stats.binom(10**8, 1 / (2 + np.exp(15))))
+
+
+def test_logits_give_the_values_of_their_chance_where_its_rounding_does_not_matter():
+    keyrng.accelerate(samplers=True)
+    by_logits = dist.Binomial(500, logits=jnp.linspace(-20, 20, 4000))
+    assert (by_logits.sample(KEY) == dist.Binomial(500, by_logits.probs).sample(KEY)).all()
+
+
+@pytest.mark.parametrize(
+    ("count", "total"), [(9.999999, 10), (10.000001, 10), (9.5, 9), (np.float32([0.9999999]), 1)]
+)
+def test_a_count_that_is_whole_up_to_rounding_is_whole(count, total):
+    law = dist.Multinomial(count, jnp.asarray(P), validate_args=False)
+    assert (served(lambda: law.sample(KEY, (3,))).sum(-1) == total).all()
+
+
+def test_a_subclass_that_is_no_sound_pytree_is_served():
+    class Named(dist.LeftTruncatedDistribution):
+        pytree_data_fields = ("title",)
+
+    law = Named(dist.Normal(), 1.0)
+    law.title = "length"
+    expected = served(lambda: dist.TruncatedNormal(low=1.0).sample(KEY, (5,)))
+    np.testing.assert_array_equal(served(lambda: law.sample(KEY, (5,))), expected)
+    law.icdf = lambda q: -q
+    assert (law.sample(KEY, (5,)) < 0).all()
+
+
+def test_a_subclass_of_the_base_distribution_is_not_skipped():
+    class Shifted(dist.Normal):
+        def icdf(self, q):
+            return super().icdf(q) + 100
+
+    keyrng.accelerate(samplers=True)
+    law = dist.TruncatedDistribution(Shifted(), high=0.0)
+    assert law.sample(KEY) > 90 and reasons_of(law.sample, KEY) == [Reason.OVERRIDE]

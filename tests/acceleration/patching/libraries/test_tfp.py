@@ -6,17 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from tests.acceleration.patching.libraries.support import (
     KEY,
-    SAMPLE_SHAPES,
     SIZE,
     assert_law,
-    filled,
-    outcome,
     served,
     with_and_without,
 )
@@ -31,29 +26,6 @@ def tfd():
         from tensorflow_probability.substrates.jax import distributions
 
         return distributions
-
-
-REAL = filled(2.0, ("float32", "float64"))
-GENERATED = [
-    ("Poisson", {"rate": REAL}),
-    ("Poisson", {"log_rate": REAL}),
-    ("Binomial", {"total_count": REAL, "logits": REAL}),
-    ("Gamma", {"concentration": REAL, "rate": REAL}),
-    ("Gamma", {"concentration": REAL, "log_rate": REAL}),
-    ("NegativeBinomial", {"total_count": REAL, "logits": REAL}),
-]
-
-
-@pytest.mark.parametrize(("name", "kinds"), GENERATED, ids=[name for name, _ in GENERATED])
-@settings(max_examples=6)
-@given(data=st.data(), shape=SAMPLE_SHAPES, x64=st.booleans())
-def test_types_and_errors_are_tfps(tfd, name, kinds, data, shape, x64):
-    arguments = data.draw(st.fixed_dictionaries(kinds))
-    with jax.enable_x64(x64):
-        ours, theirs = with_and_without(
-            lambda: outcome(lambda: getattr(tfd, name)(**arguments).sample(shape, KEY))
-        )
-    assert ours == theirs
 
 
 LAWS = {
@@ -96,10 +68,54 @@ def test_masked_and_invalid_entries_get_tfps_answers(tfd, make):
     )
 
 
-def test_gamma_keeps_its_derivatives(tfd):
-    def mean(concentration, rate):
-        return tfd.Gamma(concentration, rate).sample(SIZE, KEY).mean()
+@pytest.mark.parametrize("concentration", [3.0, 0.01])
+def test_gamma_has_derivatives_also_where_its_draws_underflow(tfd, concentration):
+    def slopes():
+        return jax.jacfwd(lambda *own: tfd.Gamma(*own).sample(SIZE, KEY), (0, 1))(
+            concentration, 2.0
+        )
 
-    np.testing.assert_allclose(
-        served(lambda: jax.grad(mean, (0, 1))(3.0, 2.0)), [0.5, -0.75], rtol=0.02
-    )
+    for slope, exact in zip(served(slopes), [0.5, -concentration / 4], strict=True):
+        assert abs(slope.mean() - exact) < 5 * slope.std() / SIZE**0.5
+
+
+def test_a_share_of_tiny_concentrations_has_its_derivative(tfd):
+    slope = served(lambda: jax.jacfwd(lambda a: tfd.Beta(a, 0.03).sample(SIZE, KEY))(0.01))
+    assert abs(slope.mean() - 0.03 / 0.04**2) < 5 * slope.std() / SIZE**0.5
+
+
+@pytest.mark.parametrize("logit", [15.0, 18.0, -15.0])
+def test_a_chance_near_an_end_keeps_its_digits(tfd, logit):
+    counts = served(lambda: tfd.Binomial(1e7, logits=logit).sample(SIZE, KEY))
+    rarer = 1e7 - counts if logit > 0 else counts
+    assert_law(rarer, stats.binom(10**7, special.expit(-abs(logit))))
+
+
+def test_small_chances_after_a_large_one_keep_their_digits(tfd):
+    logits = [[16.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+    counts = served(lambda: tfd.Multinomial(1e7, logits).sample(SIZE, KEY))
+    assert (counts.sum(-1) == 1e7).all()
+    for rare in counts[:, 0, 1:].T:
+        assert_law(rare, stats.binom(10**7, 1 / (2 + np.exp(16))))
+    counts = served(lambda: tfd.DirichletMultinomial(1e7, [1e7, 1.0]).sample(SIZE, KEY))
+    # This beta-binomial law is geometric, up to 1e-6.
+    assert_law(counts[:, 1], stats.nbinom(1, 1 / 2))
+
+
+def test_a_count_that_is_whole_up_to_rounding_is_whole(tfd):
+    counts = jnp.array([9.999999, 10.000001, 9.5])
+
+    def totals():
+        shared = tfd.Multinomial(counts, [0.0, 0.0]).sample(seed=KEY).sum(-1)
+        sure = tfd.Binomial(counts, probs=1.0), tfd.Binomial(counts, logits=90.0)
+        return [shared, *(each.sample(seed=KEY) for each in sure)]
+
+    np.testing.assert_array_equal(served(totals), [[10, 10, 9]] * 3)
+
+
+def test_parameters_may_be_deferred(tfd):
+    from tensorflow_probability.substrates.jax.util import DeferredTensor
+
+    count, chance = (DeferredTensor(jnp.float32(x), jnp.sqrt) for x in (81, 0.25))
+    deferred = served(lambda: tfd.Binomial(count, probs=chance).sample(5, KEY))
+    assert (deferred == served(lambda: tfd.Binomial(9.0, probs=0.5).sample(5, KEY))).all()

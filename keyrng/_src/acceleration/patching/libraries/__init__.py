@@ -1,11 +1,19 @@
-"""The patches, in one module for each library. None of these imports its library, but for JAX."""
+"""The patches, by library. None of these modules imports its library, but for JAX."""
 
-from keyrng._src.acceleration.patching.libraries import blackjax, diffrax, jax_random, numpyro, tfp
+from keyrng._src.acceleration.patching.libraries import (
+    blackjax,
+    diffrax,
+    jax_random,
+    numpyro,
+    numpyro_truncated,
+    tfp,
+)
 
 PATCHES = [
     *jax_random.PATCHES,
     *blackjax.PATCHES,
     *diffrax.PATCHES,
     *numpyro.PATCHES,
+    *numpyro_truncated.PATCHES,
     *tfp.PATCHES,
 ]

@@ -20,15 +20,15 @@ _MODULE = "blackjax.smc.resampling"
 
 
 def _require_one_axis(weights: jax.Array) -> None:
-    if weights.ndim != 1:
+    if weights.ndim != 1 or weights.shape == (0,):
         raise Fallback(Reason.SHAPE)
 
 
 def _as_blackjax(result: Result, weights: jax.Array, ancestors: jax.Array) -> jax.Array:
-    """BlackJAX answers NaN weights with the first particle, and no weight with the last."""
-    total = weights.sum()
-    ancestors = jnp.where(total == 0, len(weights) - 1, ancestors)
-    return jnp.where(jnp.isnan(total), 0, ancestors).astype(result.dtype)
+    """Without any weight, BlackJAX answers with the first NaN, or else with the last particle."""
+    last = len(weights) - 1
+    stand_in = jnp.where(jnp.isnan(weights), jnp.arange(last + 1), last).min()
+    return jnp.where((weights > 0).any(), ancestors.astype(int), stand_in).astype(result.dtype)
 
 
 def _evenly(
@@ -44,7 +44,8 @@ def _multinomial(
     result: Result, rng_key: jax.Array, weights: jax.Array, num_samples: int
 ) -> jax.Array:
     _require_one_axis(weights)
-    return _as_blackjax(result, weights, _sorted_picks(rng_key, weights, count=num_samples))
+    ancestors = _sorted_picks(rng_key, jnp.where(weights > 0, weights, 0), count=num_samples)
+    return _as_blackjax(result, weights, ancestors)
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""NumPyro's binomial, multinomial, categorical, von Mises and truncated normal draws."""
+"""NumPyro's binomial, multinomial, categorical and von Mises draws."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -10,19 +10,25 @@ import numpy as np
 from keyrng._src.acceleration.patching import large_counts
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.acceleration.patching.lenient_picks import lenient_picks
-from keyrng._src.acceleration.patching.parameters import aligned
-from keyrng._src.acceleration.patching.patch import Arguments, Patch, Result
+from keyrng._src.acceleration.patching.parameters import (
+    aligned,
+    binomial_chance,
+    rarer_by_logits,
+    successes,
+    whole,
+)
+from keyrng._src.acceleration.patching.patch import Patch, Result
 from keyrng._src.arguments import Shape
 from keyrng._src.picks.sum_tree import LENIENT_PICK_BY_WEIGHTS
-from keyrng._src.samplers.continuous.truncated_normal import truncated_normal
 from keyrng._src.samplers.continuous.vonmises import vonmises
-from keyrng._src.samplers.discrete.binomial import binomial as binomial
+from keyrng._src.samplers.discrete.binomial import binomial
 from keyrng._src.samplers.multivariate.multinomial import multinomial
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
-_UTIL, _TRUNCATED = "numpyro.distributions.util", "numpyro.distributions.truncated"
+_PACKAGE = "numpyro.distributions"
+_UTIL, _CONJUGATE = f"{_PACKAGE}.util", f"{_PACKAGE}.conjugate"
 
 
 def _binomial(
@@ -37,6 +43,29 @@ def _binomial(
     )
 
 
+def _binomial_by_logits(
+    result: Result, self: "Distribution", key: jax.Array, sample_shape: Shape
+) -> jax.Array:
+    n = self.total_count.astype(result.dtype)
+    chance, is_failure = binomial_chance(n, self.probs, rarer_by_logits(self.logits))
+    return successes(n, is_failure, _binomial(result, key, chance, self.total_count, result.shape))
+
+
+def _beta_binomial(self: "Distribution", key: jax.Array, sample_shape: Shape = ()) -> jax.Array:
+    """NumPyro's own steps, but with failures drawn where the chance of success rounds too far."""
+    library = sys.modules[_CONJUGATE]
+    if type(self._beta) is not library.Beta:
+        raise Fallback(Reason.OVERRIDE)
+    if not hasattr(self._beta, "_dirichlet"):
+        raise Fallback(Reason.MOVED)
+    if not library.is_prng_key(key):
+        raise Fallback(Reason.ARGUMENT_FORM)
+    chance_key, count_key = jax.random.split(key)
+    shares, n = self._beta._dirichlet.sample(chance_key, sample_shape), self.total_count
+    chance, is_failure = binomial_chance(n, shares[..., 0], shares.min(-1))
+    return successes(n, is_failure, library.BinomialProbs(chance, n).sample(count_key))
+
+
 def _multinomial(
     result: Result, key: jax.Array, p: jax.Array, n: jax.Array, n_max: int, shape: Shape
 ) -> jax.Array:
@@ -45,7 +74,7 @@ def _multinomial(
     total = p.sum(-1, keepdims=True)
     p, first = aligned(p, jnp.arange(p.shape[-1]) == 0)
     p = jnp.where((total > 0) & (total < np.inf), p, first.astype(p.dtype))
-    n = jnp.broadcast_to(jnp.maximum(n, 0), result.shape[:-1])
+    n = jnp.broadcast_to(jnp.maximum(whole(n), 0), result.shape[:-1])
     return multinomial(key, n, p, dtype=int).astype(result.dtype)
 
 
@@ -61,54 +90,25 @@ def _von_mises(
     return vonmises(key, 0.0, concentration, result.shape, result.dtype)
 
 
-def _require_normal_base(arguments: Arguments) -> None:
-    base, normal = vars(arguments["self"]).get("base_dist"), sys.modules[_TRUNCATED].Normal
-    if type(base) is not normal:
-        raise Fallback(Reason.OVERRIDE if isinstance(base, normal) else Reason.OPTION)
-
-
-def _truncated_normal(
-    result: Result, self: "Distribution", key: jax.Array, sample_shape: Shape
-) -> jax.Array:
-    bounds = getattr(self, "low", -np.inf), getattr(self, "high", np.inf)
-    parameters = self.base_dist.loc, self.base_dist.scale, *bounds
-    loc, scale, low, high = aligned(*(jnp.asarray(x).astype(result.dtype) for x in parameters))
-    # NumPyro draws between reversed bounds too.
-    low, high = jnp.where(high < low, high, low), jnp.where(high < low, low, high)
-
-    def standard(bound: jax.Array) -> jax.Array:
-        # An infinite bound would make every derivative NaN.
-        is_open = jnp.isinf(bound)
-        return jnp.where(is_open, bound, (jnp.where(is_open, 0, bound) - loc) / abs(scale))
-
-    draws = truncated_normal(key, standard(low), standard(high), result.shape, result.dtype)
-    loc, scale, low, high, draws = aligned(loc, scale, low, high, draws)
-    values = loc + abs(scale) * draws
-    return jnp.where(values < low, low, jnp.where(values > high, high, values))
-
-
-_TAILS = "_tail_prob_at_low", "_tail_prob_at_high"
-_SIDES = {
-    "Left": ("low", *_TAILS),
-    "Right": ("high", "_cdf_at_high"),
-    "TwoSided": ("low", "high", *_TAILS),
-}
-
 PATCHES = [
     Patch(_UTIL, "_binomial", _binomial, "Binomial", arrays=("p", "n")),
     Patch(_UTIL, "_multinomial", _multinomial, "Multinomial", arrays=("p", "n")),
     Patch(_UTIL, "_categorical", _categorical, "Categorical", arrays=("p",)),
     Patch(_UTIL, "_von_mises_centered", _von_mises, "VonMises", arrays=("concentration",)),
-    *(
-        Patch(
-            _TRUNCATED,
-            f"{side}TruncatedDistribution.sample",
-            _truncated_normal,
-            "TruncatedDistribution",
-            before_jit=_require_normal_base,
-            needs=("Normal",),
-            attributes=("base_dist", "batch_shape", "icdf", *own),
-        )
-        for side, own in _SIDES.items()
+    Patch(
+        f"{_PACKAGE}.discrete",
+        "BinomialLogits.sample",
+        _binomial_by_logits,
+        "Binomial",
+        attributes=("logits", "probs", "total_count", "batch_shape"),
+    ),
+    Patch(
+        _CONJUGATE,
+        "BetaBinomial.sample",
+        _beta_binomial,
+        "BetaBinomial",
+        jit=False,
+        needs=("Beta", "BinomialProbs", "is_prng_key"),
+        attributes=("_beta", "total_count"),
     ),
 ]
