@@ -122,6 +122,7 @@ def test_both_ways_out_keep_a_dropout_that_may_be_removed():
     [
         "h = Gemm(x, w, b) y = Sigmoid(h)",
         "y = Relu(x)",
+        "m = MatMul(x, w) h = Add(m, b) a = Relu(h) n = MatMul(a, v) g = Add(b, n) y = Sigmoid(g)",
         "h = MatMul(x, w) a = LeakyRelu(h) n = LayerNormalization(a, b) y = Softmax(n)",
         "a = Identity(x) k = Neg(w) h = Add(a, k) u = Relu(h) y = Clip(u, zero, one)",
         "a = Mish(x) h = HardSwish(a) k = CastLike(t, h) y = Mul(h, k)",
@@ -161,6 +162,8 @@ STEPS = [
     *(f"{{y}} = {op}({{a}}, {{c}})" for op in ("Add", "Mul", "Sum", "MatMul", "Gemm", "CastLike")),
     *(f"{{y}} = {op}" for op in ("Add({a}, zero)", "Add({a}, b)", "Mul(one, {a})")),
     "{y} = Div({a}, two)",
+    "{y}m = MatMul({a}, w) {y} = Add({y}m, b)",
+    "{y}m = MatMul({a}, v) {y} = Add(b, {y}m)",
     "{y} = Clip({a}, zero, two)",
     "{y} = Expand({a}, square)",
     "{y} = Slice({a}, i0, i8)",

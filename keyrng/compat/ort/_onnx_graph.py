@@ -1,8 +1,10 @@
 """A model as nodes and values that are linked to each other, through calls and subgraphs too."""
 
 import collections
+import contextlib
 import dataclasses
 import graphlib
+import math
 from collections.abc import Iterable, Mapping
 
 import onnx
@@ -10,20 +12,34 @@ import onnx
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _MOST_NESTED_CALLS = 100  # the runtime's own limit
 _MOST_NESTED_GRAPHS = 200  # keeps the reader within Python's limit on recursion
-_DTYPES = {f"tensor({name.lower()})": code for name, code in onnx.TensorProto.DataType.items()}
+_INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
+_LONGEST_SHAPE = 16  # longer constants are weights, which decide no type
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Value:
     """An input, a constant or a node's output."""
 
-    dtype: int = onnx.TensorProto.UNDEFINED
+    type: onnx.TypeProto = dataclasses.field(default_factory=onnx.TypeProto)
     constant: onnx.TensorProto | None = None
     producer: "Node | None" = None
     consumers: "list[Node]" = dataclasses.field(default_factory=list)
     is_input: bool = False
     is_output: bool = False
     """Whether it is a result of its graph."""
+
+    @property
+    def dtype(self) -> int:
+        """0 if it is not known."""
+        return self.type.tensor_type.elem_type
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.type.tensor_type.shape.dim) == 2
+
+    def set_constant(self, tensor: onnx.TensorProto) -> None:
+        self.constant = tensor
+        self.type = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -89,7 +105,7 @@ class _Scope:
 
 
 class Model:
-    """The links of a `ModelProto`, and the dtypes that follow from its operators' signatures."""
+    """The links of a `ModelProto`, and the types of its values."""
 
     def __init__(self, proto: onnx.ModelProto) -> None:
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
@@ -102,7 +118,7 @@ class Model:
         self.operators = self._sorted_operators()
         """All nodes but calls, each after those that it needs."""
         for node in self.operators:
-            self._infer_dtypes(node)
+            self._infer_types(node)
 
     def schema(self, node: Node) -> onnx.defs.OpSchema | None:
         """The definition of a standard operator at the model's opset."""
@@ -116,11 +132,12 @@ class Model:
                 f"model nests subgraphs more than {_MOST_NESTED_GRAPHS} deep, the limit"
             )
         values = scope.values.maps[0]
-        values.update((each.name, Value(each.data_type, each)) for each in proto.initializer)
+        for weight in proto.initializer:
+            values.setdefault(weight.name, Value()).set_constant(weight)
         for each in proto.input:
             # A weight that is also an input may or may not count as a constant.
             is_input = each.name not in values
-            values[each.name] = Value(each.type.tensor_type.elem_type, is_input=is_input)
+            values[each.name] = Value(each.type, is_input=is_input)
         scope.graph.nodes = self._read_nodes(proto.node, scope)
         scope.graph.outputs = present(scope.value(each.name) for each in proto.output)
         for value in scope.graph.outputs:
@@ -182,43 +199,36 @@ class Model:
             name = error.args[1][0].name
             raise ValueError(f"model is not valid: {name!r} depends on itself") from None
 
-    def _infer_dtypes(self, node: Node) -> None:
-        """`onnx.shape_inference` would copy all weights, and says nothing inside functions."""
-        schema = self.schema(node)
-        if schema is None:
-            return
-        bound = {
-            constraint.type_param_str: _DTYPES.get(constraint.allowed_type_strs[0], 0)
-            for constraint in schema.type_constraints
-            if len(constraint.allowed_type_strs) == 1
-        }
-        for formal, value in zip(schema.inputs, node.inputs, strict=False):
-            if value and value.dtype and formal.is_homogeneous:
-                bound[formal.type_str] = value.dtype
-        for position, value in enumerate(node.outputs):
-            formal = schema.outputs[min(position, len(schema.outputs) - 1)]
-            if value:
-                dtype = bound.get(formal.type_str) or _DTYPES.get(formal.type_str)
-                value.dtype = dtype or _chosen_dtype(node, position)
+    def _infer_types(self, node: Node) -> None:
+        """Node by node: `infer_shapes` would copy all weights, and skips functions."""
+        if node.subgraphs:
+            results = reversed(node.subgraphs[0].outputs)
+            for value, result in zip(reversed(node.outputs), results, strict=False):
+                if value and result.dtype:
+                    value.type = onnx.helper.make_tensor_type_proto(result.dtype, None)
+        elif schema := self.schema(node):
+            names = {value: f"v{i}" for i, value in enumerate(present(node.inputs + node.outputs))}
+            proto = onnx.NodeProto(op_type=node.op_type)
+            proto.input.extend(names[value] if value else "" for value in node.inputs)
+            proto.output.extend(names[value] if value else "" for value in node.outputs)
+            for label, attribute in node.attributes.items():
+                proto.attribute.add().CopyFrom(attribute)
+                proto.attribute[-1].name = label
+            types = {names[value]: value.type for value in present(node.inputs)}
+            shapes = {
+                names[value]: value.constant
+                for value in present(node.inputs)
+                if value.constant and math.prod(value.constant.dims) <= _LONGEST_SHAPE
+            }
+            # A type that stays unknown only makes the answers about the node more careful.
+            with contextlib.suppress(*_INFERENCE_ERRORS):
+                found = onnx.shape_inference.infer_node_outputs(schema, proto, types, shapes)
+                for value in present(node.outputs):
+                    value.type = found.get(names[value], value.type)
 
 
 def present(values: Iterable[Value | None]) -> list[Value]:
     return [value for value in values if value]
-
-
-def _chosen_dtype(node: Node, position: int) -> int:
-    """The dtype of an output that the signature leaves open."""
-    if node.op_type in ("If", "Loop", "Scan") and node.subgraphs:
-        results = node.subgraphs[0].outputs[-len(node.outputs) :]
-        return results[position].dtype if position < len(results) else 0
-    if chosen := node.attributes.get("to") or node.attributes.get("dtype"):
-        return chosen.i
-    if node.op_type == "ConstantOfShape" and "value" in node.attributes:
-        return node.attributes["value"].t.data_type
-    if node.op_type in ("ConstantOfShape", "RandomNormal", "RandomUniform"):
-        return onnx.TensorProto.FLOAT
-    like, takes_it = node.input(0), node.op_type == "Bernoulli" or node.op_type.endswith("Like")
-    return like.dtype if like and takes_it and node.op_type != "CastLike" else 0
 
 
 def _set_constant(node: Node) -> None:
@@ -226,13 +236,11 @@ def _set_constant(node: Node) -> None:
     for value in present(node.outputs):
         for label, attribute in node.attributes.items():
             if label == "value":
-                value.constant = attribute.t
+                value.set_constant(attribute.t)
             elif dtype := kinds.get(label.removesuffix("s")):
                 given = onnx.helper.get_attribute_value(attribute)
                 shape, numbers = ([len(given)], given) if label.endswith("s") else ([], [given])
-                value.constant = onnx.helper.make_tensor("", dtype, shape, numbers)
-        if value.constant is not None:
-            value.dtype = value.constant.data_type
+                value.set_constant(onnx.helper.make_tensor("", dtype, shape, numbers))
 
 
 def _call(

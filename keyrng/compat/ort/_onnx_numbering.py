@@ -71,8 +71,8 @@ class _Numbering:
             size = expansion_size(node, self.model)
             shifted = shifted or self._possible_shift(node, size)
             if node.op_type == "Bernoulli":
-                obstacle = shifted or self._possible_additions(graph)
-                yield node, self._engine_owner(node, len(numbered), obstacle)
+                added, obstacle = self._additions(graph)
+                yield node, self._engine_owner(node, len(numbered) + added, shifted or obstacle)
             elif node.op_type in ENGINE_OWNERS:
                 yield node, self._engine_owner(node, index, obstacle)
             elif node.op_type == "Dropout" and (dropout := self._dropout(node)):
@@ -102,14 +102,19 @@ class _Numbering:
             )
         return None
 
-    def _possible_additions(self, graph: Graph) -> str | None:
-        optimizer = self._before_expansion
-        if optimizer and (node := next(filter(optimizer.may_add_nodes_at, graph.nodes), None)):
-            return (
-                "it is numbered after any nodes that the optimiser adds, as it may at the "
-                f"{node.op_type} node {node.name!r}; {_AVOID_OPTIMIZER}"
-            )
-        return None
+    def _additions(self, graph: Graph) -> tuple[int, str | None]:
+        """How many nodes the optimiser adds before calls expand, and why that may be wrong."""
+        if not (optimizer := self._before_expansion):
+            return 0, None
+        added = 0
+        for node in graph.nodes:
+            if (count := optimizer.nodes_added_at(node)) is None:
+                return 0, (
+                    "it is numbered after any nodes that the optimiser adds, as it may at the "
+                    f"{node.op_type} node {node.name!r}; {_AVOID_OPTIMIZER}"
+                )
+            added += count
+        return added, None
 
     def _possible_shift(self, node: Node, size: int | None) -> str | None:
         """Why the node's expansion may take another number of indices than `size`, if so."""

@@ -34,6 +34,7 @@ _FUSIONS = {
     *itertools.product(_RESHAPES, repeat=2),
 }
 _FIRST_OPSET_WITH_GELU = 20
+_SLICES_OF_SPACE_TO_DEPTH = 4
 _DEEPEST_COMPARISON = 40  # keeps `_may_equal` within Python's limit on recursion
 
 
@@ -57,6 +58,7 @@ class Optimizer:
         for node in reversed(model.operators):
             self._follow_backwards(node)
         self._may_equal = functools.cache(self._compare)
+        self.nodes_added_at = functools.cache(self._count_added)
 
     def may_inline(self, node: Node) -> bool:
         """Whether this is an `If` that may be replaced by the nodes of one branch."""
@@ -68,16 +70,23 @@ class Optimizer:
             graph = graph.owner.graph
         return graph.owner
 
-    def may_add_nodes_at(self, node: Node) -> bool:
-        if node.op_type in _MOVABLE or self.may_inline(node):
-            return True
-        if node.op_type == "Erf":
-            return self._model.opset >= _FIRST_OPSET_WITH_GELU
+    def _count_added(self, node: Node) -> int | None:
+        """How many new nodes come from a pattern at this one, if that is known."""
+        if node.op_type in _MOVABLE or self.may_inline(node) or not self._model.schema(node):
+            return None
+        if node.op_type == "Erf" and self._model.opset >= _FIRST_OPSET_WITH_GELU:
+            return None
+        if self._becomes_gemm(node):
+            return 1
         sources = (source for value in present(node.inputs) for source in self._sources(value))
-        return self._model.schema(node) is None or any(
-            source.producer and (source.producer.op_type, node.op_type) in _FUSIONS
+        producers = {
+            "Gemm" if self._becomes_gemm(source.producer) else source.producer.op_type
             for source in sources
-        )
+            if source.producer
+        }
+        if node.op_type == "Concat" and len(node.inputs) != _SLICES_OF_SPACE_TO_DEPTH:
+            return 0
+        return None if any((each, node.op_type) in _FUSIONS for each in producers) else 0
 
     def may_drop(self, node: Node) -> bool:
         """Whether the node may go with its consumers, as when only its shape is used."""
@@ -117,6 +126,32 @@ class Optimizer:
         waits = lasting == [data] and self._folded.issuperset(computed[1:])
         results = (source for value in node.graph.outputs for source in self._sources(value))
         return Fate.REMOVED if waits and set(outputs).isdisjoint(results) else Fate.UNKNOWN
+
+    def _becomes_gemm(self, add: Node) -> bool:
+        """Whether this surely ends a dense layer on a float32 matrix, which is fused."""
+        if add.op_type != "Add" or len(operands := present(add.inputs)) != 2:
+            return False
+        product, bias = sorted(operands, key=lambda value: value.constant is not None)
+        matmul = product.producer
+        if not matmul or matmul.op_type != "MatMul" or len(present(matmul.inputs)) != 2:
+            return False
+        data, weight = present(matmul.inputs)
+        alike = (node for node in add.graph.nodes if node.op_type == "MatMul")
+        return (
+            matmul.graph is add.graph
+            and product.consumers == [add]
+            and not product.is_output
+            and add.outputs[0] in self._needed
+            and self._varies(data)
+            and data.is_matrix
+            and weight.is_matrix
+            and data.dtype == onnx.TensorProto.FLOAT
+            and weight.constant is not None
+            and bias.constant is not None
+            and bias.constant.dims[:] == weight.constant.dims[1:]
+            and (bias.constant.dims[0] > 1 or not self._may_be_all(bias, 0))
+            and not any(self.may_merge(matmul, other) for other in alike)
+        )
 
     def _varies(self, value: Value | None) -> bool:
         return value is not None and (value.is_input or value in self._varying)
