@@ -28,6 +28,7 @@ class Case:
     targets: dict[str, float] = field(default_factory=dict)
     units: int = 1
     """The number of values, steps or calls that the time is divided by."""
+    clock: Callable[[], float] = time.perf_counter
 
 
 @dataclass
@@ -46,13 +47,13 @@ def jitted(function: Callable[..., Any], *arguments: Any) -> Work:
     return lambda: jax.block_until_ready(compiled(*arguments))
 
 
-def _median_seconds(work: Work, budget: float) -> float:
+def _median_seconds(work: Work, budget: float, clock: Callable[[], float]) -> float:
     times: list[float] = []
     # Slower work gets longer, since the first calls after another contender's meet cold memory.
     while sum(times) < (budget if len(times) >= 7 else 8 * budget):
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return statistics.median(times)
 
 
@@ -61,7 +62,9 @@ def measure(case: Case, rounds: int = 5, budget: float = 0.04) -> Result:
     contenders = [case.ours, *case.peers.values()]
     for work in contenders:
         work()
-    timed = [[_median_seconds(work, budget) for work in contenders] for _ in range(rounds)]
+    timed = [
+        [_median_seconds(work, budget, case.clock) for work in contenders] for _ in range(rounds)
+    ]
     ours, *theirs = map(statistics.median, zip(*timed, strict=True))
     ratios = {peer: seconds / ours for peer, seconds in zip(case.peers, theirs, strict=True)}
     return Result(case.name, ours / case.units, ratios, case.targets)

@@ -15,6 +15,7 @@ import jax
 import library_programs as libraries
 import numpy as np
 import whole_programs
+from free_hash import FREE_HASH
 from harness import Case, Result
 from jax.flatten_util import ravel_pytree
 from whole_programs import Program
@@ -22,6 +23,8 @@ from whole_programs import Program
 import keyrng
 
 OFF, PLAIN, SAMPLERS = "jax.random", "accelerate()", "samplers=True"
+FLOOR = "floor"
+"""JAX's own samplers on a hash that costs next to nothing."""
 OVER_PLAIN = "samplers / plain"
 COMPILING = {SAMPLERS: "compiling", PLAIN: "compiling, plain"}
 RUNS = 8
@@ -83,7 +86,8 @@ class Contender:
 
     def compile(self) -> None:
         """Trace, lower and compile from cold caches."""
-        keyrng.accelerate(self.mode != OFF, samplers=self.mode == SAMPLERS)
+        keyrng.accelerate(self.mode in (PLAIN, SAMPLERS), samplers=self.mode == SAMPLERS)
+        FREE_HASH.switch(self.mode == FLOOR)
         jax.clear_caches()
         self.executable = jax.jit(self.function).lower(self.keys[0], *self.arguments).compile()
 
@@ -109,7 +113,8 @@ def gains(
 ) -> Result:
     """The time with the samplers, and the gain of each mode."""
     off, plain, ours = running[OFF], running[PLAIN], running[SAMPLERS]
-    ratios = {SAMPLERS: off / ours, PLAIN: off / plain, OVER_PLAIN: plain / ours}
+    ratios = {SAMPLERS: off / ours, PLAIN: off / plain, FLOOR: off / running[FLOOR]}
+    ratios[OVER_PLAIN] = plain / ours
     ratios |= {column: compiling[OFF] / compiling[mode] for mode, column in COMPILING.items()}
     return Result(name, ours, ratios, targets | dict.fromkeys(COMPILING.values(), 1))
 
@@ -124,7 +129,7 @@ def compiling_times(modes: dict[str, Contender]) -> dict[str, float]:
 
 
 def running_times(modes: dict[str, Contender]) -> dict[str, float]:
-    peers = {mode: modes[mode].run for mode in (OFF, PLAIN)}
+    peers = {mode: modes[mode].run for mode in (OFF, PLAIN, FLOOR)}
     # With the warm-up, each contender gets through all its keys.
     result = harness.measure(Case("", modes[SAMPLERS].run, peers), rounds=RUNS - 1, budget=0.01)
     return {mode: result.seconds * result.ratios.get(mode, 1) for mode in modes}
@@ -138,7 +143,10 @@ def results(only: str, distances: dict[str, float]) -> Iterator[Result]:
         program = make()
         modes = {mode: Contender(program, mode) for mode in (OFF, PLAIN, SAMPLERS)}
         compiling = compiling_times(modes)
-        yield gains(name, running_times(modes), compiling, targets)
+        floor = Contender(program, FLOOR)
+        floor.compile()
+        FREE_HASH.switch(False)
+        yield gains(name, running_times(modes | {FLOOR: floor}), compiling, targets)
         reference = modes.pop(OFF).summaries()
         for mode, contender in modes.items():
             distances[f"{name}, {mode}"] = standard_errors_apart(contender.summaries(), reference)
@@ -149,7 +157,7 @@ def main() -> None:
     print(harness.describe_machine())
     print(f"Time with {SAMPLERS}; how many times as fast each mode is (and the target).\n")
     distances: dict[str, float] = {}
-    columns = [SAMPLERS, PLAIN, OVER_PLAIN, *COMPILING.values()]
+    columns = [SAMPLERS, PLAIN, FLOOR, OVER_PLAIN, *COMPILING.values()]
     measured = harness.print_table(results(options.only, distances), columns)
     if options.plot:
         running = [Result(r.name, r.seconds, {OFF: r.ratios[SAMPLERS]}, {}) for r in measured]

@@ -4,10 +4,9 @@ import inspect as _inspect
 
 from jax.random import random_gamma_p
 
-from keyrng._src.acceleration import accelerate
+from keyrng._src.acceleration import accelerate, report
 from keyrng._src.acceleration import load_ipython_extension as load_ipython_extension
 from keyrng._src.acceleration import unload_ipython_extension as unload_ipython_extension
-from keyrng._src.acceleration.reporting import report
 from keyrng._src.backends.setting import backend
 from keyrng._src.keys.blocks import philox4x32, threefry2x32
 from keyrng._src.keys.derivation import fold_in, split

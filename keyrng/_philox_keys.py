@@ -47,8 +47,8 @@ def _bits(words: jax.Array, bit_width: int, shape: Shape) -> jax.Array:
     return Source(PHILOX, words).draw(BITS, shape, f"uint{bit_width}")
 
 
-def register() -> None:
-    """Make the implementation known to JAX under its name."""
+def registered_dtype() -> Any:
+    """The keys' dtype, once the implementation is known to JAX under its name."""
     spec = define_prng_impl(
         key_shape=(PHILOX.key_words,),
         seed=seed,
@@ -59,3 +59,4 @@ def register() -> None:
         tag=PHILOX.name,
     )
     register_key_implementation(spec)
+    return jax.random.key_dtype(spec)

@@ -16,10 +16,10 @@ def calls_kernel(size, platform="cpu"):
     )
 
 
-def test_auto_takes_kernels_for_all_but_tiny_draws_on_the_cpu():
+def test_auto_takes_kernels_on_the_cpu():
     with keyrng.backend("auto"):
         assert calls_kernel(1000)
-        assert not calls_kernel(4)
+        assert calls_kernel(1)
         assert not calls_kernel(1000, "tpu")
 
 

@@ -7,8 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from keyrng._src.jax_support.internals.dtypes import available_dtype
-
 FLOATS = tuple(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
 _FLOAT32, _FLOAT64 = FLOATS[2:]
 UNSIGNED = tuple(map(np.dtype, (np.uint8, np.uint16, np.uint32, np.uint64)))
@@ -33,7 +31,10 @@ def as_dtype(
     if dtype is None:
         return _default_dtype(default, jax.enable_x64.value)
     asked = _asked_for(dtype, allowed, default)
-    return asked if asked.itemsize < 8 else available_dtype(asked)
+    if asked.itemsize < 8 or jax.dtypes.canonicalize_dtype(asked) == asked:
+        return asked
+    # JAX warns, raises or lets the dtype through, as its flags say.
+    return jax.eval_shape(lambda: jnp.zeros((), asked)).dtype
 
 
 @functools.cache

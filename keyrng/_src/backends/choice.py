@@ -1,88 +1,160 @@
-"""Decides, once the platform and the program are known, whether a kernel serves a draw."""
+"""Decides whether a kernel serves a draw or a pick. The program alone settles that.
 
+A kernel is the default on a CPU. Even for one value it compiles sooner, and it keeps a tiny program
+under the thousand operations up to which XLA runs it on the calling thread. Loops are the
+exception: XLA compiles a loop into one function unless it holds a custom call, and then steps
+through it operation by operation.
+"""
+
+import enum
 import functools
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-from keyrng._src.arguments import Shape, static_size
-from keyrng._src.backends.inventory import listed_kernels
+import jax
+from jax.extend.core import JaxprEqn
+
 from keyrng._src.backends.library import REMEDIES, load_library, problem_with
-from keyrng._src.backends.native_lowering import MAX_AXES, cuts_for
-from keyrng._src.backends.request import Request
-from keyrng._src.jax_support.internals.loops import fuses_moderate_loops
+from keyrng._src.backends.rules import plain_settings
+from keyrng._src.backends.task import Task, task_of
+from keyrng._src.backends.work import plain_work, total_work
+from keyrng._src.jax_support.internals.jaxprs import all_equations
+from keyrng._src.jax_support.internals.lowering import (
+    Context,
+    is_export,
+    note_of,
+    partition_count,
+    program_platforms,
+)
+from keyrng._src.jax_support.workarounds.loops import (
+    keeps_loop_in_pieces,
+    most_values_in_whole_loop,
+)
+from keyrng._src.laws.platform import lowering_for
+
+# In the units of work.py, of which a core does about five in a nanosecond.
+_CALL = 800
+"""Calling a kernel."""
+_STEP_IN_PIECES = 1500
+_EACH_PIECE = 40
+"""What stepping through a loop adds to each step, and to each of its operations."""
+_LEAST_WORK_PER_VALUE = 1
 
 
-def uses_kernel(
-    request: Request,
-    batch: Shape,
-    platform: str,
-    devices: int,
-    program_platforms: Sequence[str] = ("cpu",),
-) -> bool:
-    """Whether to lower to a custom call. Raises if `"native"` is forced without a library.
+class Enclosure(enum.Enum):
+    """The innermost loop round a task."""
 
-    The draw runs on `platform`, which under `compute_on` may differ from the program's.
-    """
-    size = static_size(batch + request.shape)
-    if request.backend == "jnp" or size is None:
-        return False
+    NONE = enum.auto()
+    LOOP = enum.auto()
+    WHOLE_LOOP = enum.auto()
+    """One that is best compiled into one function."""
+
+
+class Place(NamedTuple):
+    """Where a task runs. Under `compute_on`, its platform may differ from the program's."""
+
+    platform: str
+    program_platforms: tuple[str, ...]
+    devices: int = 1
+    """Among how many the partitioner may split it."""
+    is_export: bool = False
+    enclosure: Enclosure = Enclosure.NONE
+
+
+def place_of(ctx: Context, platform: str) -> Place:
+    """The place of the operation that is being lowered."""
+    enclosure = note_of(ctx) or Enclosure.NONE
+    return Place(platform, program_platforms(ctx), partition_count(ctx), is_export(ctx), enclosure)
+
+
+def why_no_kernel(task: Task, place: Place) -> str | None:
+    """Why jnp computes the task, or None if a kernel does. `"native"` raises without a library."""
+    backend, platform = task.request.backend, place.platform
+    if backend == "jnp":
+        return 'the backend is "jnp"'
+    if place.is_export:
+        return "an exported program must run without keyrng"
     # XLA fuses jnp into its consumer, so a GPU takes a kernel unasked only once that is measured.
-    if request.backend == "auto" and platform != "cpu":
-        return False
-    if platform == "cpu" and not has_cpu_handlers(program_platforms):
-        return False
+    # An accelerator's plugin compiles the host's part with an XLA that lacks keyrng's handlers.
+    is_on_cpu = platform == "cpu" and "cpu" in place.program_platforms
+    if not is_on_cpu and (backend == "auto" or platform == "cpu"):
+        return "the program is not for a CPU"
+    if task.size is None:
+        return "no kernel takes this"
+    if not _has_library(backend, platform):
+        return problem_with(platform)
+    if platform not in task.platforms or not task.size:
+        return "no kernel takes this"
+    task.require_kernel(platform)
+    if place.devices > 1 and not task.suits_devices(place.devices):
+        return "a kernel's work would not divide among the devices"
+    if backend == "native":
+        return None
+    if place.enclosure is Enclosure.WHOLE_LOOP:
+        return "a kernel would keep XLA from compiling this small loop into one function"
+    has_neighbours = place.enclosure is Enclosure.LOOP or place.devices > 1
+    if has_neighbours and _inline_work(task, _CALL, may_branch=False) <= _CALL:
+        return "it takes less time than the call of a kernel"
+    return None
 
+
+def enclosure_by(step: Sequence[JaxprEqn]) -> Enclosure:
+    """What a loop is to the tasks in it, from the equations of its step."""
+    equations = list(all_equations(step))
+    tasks = [task for task in map(task_of, equations) if task]
+    values = sum(task.size or 0 for task in tasks)
+    if values > most_values_in_whole_loop() or any(map(keeps_loop_in_pieces, equations)):
+        return Enclosure.LOOP
+    at_stake = _STEP_IN_PIECES + _EACH_PIECE * total_work(step, lambda each: plain_work(each) > 0)
+    # Beside this much other work, the way in which XLA steps through the loop no longer shows.
+    if total_work(step) > 16 * at_stake:
+        return Enclosure.LOOP
+
+    def gain_of_kernel(equation: JaxprEqn) -> float:
+        task = task_of(equation)
+        return max(_inline_work(task, 256 * at_stake) - _CALL, 0) if task else 0
+
+    # An inner loop may take many steps, so it decides for itself.
+    bodies = (each.params["body_jaxpr"] for each in equations if each.primitive.name == "while")
+    is_whole = total_work(step, gain_of_kernel) <= at_stake and all(
+        enclosure_by(body.eqns) is Enclosure.WHOLE_LOOP for body in bodies
+    )
+    return Enclosure.WHOLE_LOOP if is_whole else Enclosure.LOOP
+
+
+def _inline_work(task: Task, of_interest: float, may_branch: bool = True) -> float:
+    """The work of a task's jnp form. A task that must pass `of_interest` is not traced."""
+    if task.size is None or task.size * _LEAST_WORK_PER_VALUE > of_interest:
+        return math.inf
+    work, has_branches = _traced_work(task)
+    return math.inf if has_branches and not may_branch else work
+
+
+@functools.lru_cache(maxsize=1024)
+def _traced_work(task: Task) -> tuple[float, bool]:
+    dtypes = task.request.dtype, *(each.dtype for each in task.operands)
+    with plain_settings(*dtypes), lowering_for("cpu"), jax.disable_jit(False):
+        traced = jax.make_jaxpr(task.define)(*task.operands).eqns
+    equations = list(all_equations(traced))
+    if any(map(keeps_loop_in_pieces, equations)):
+        return math.inf, True
+    has_branches = any(each.primitive.name in ("cond", "scan", "while") for each in equations)
+    return total_work(traced), has_branches
+
+
+def _has_library(backend: str, platform: str) -> bool:
     if platform not in REMEDIES:
         raise RuntimeError('backend "native" has kernels only for cpu and cuda; use backend "auto"')
-    library = load_library(platform)
-    if library is None:
-        if request.backend == "auto":
-            _warn_of_missing_library()
-            return False
+    if load_library(platform) is not None:
+        return True
+    if backend == "native":
         raise RuntimeError(
             f'backend "native" has no library: {problem_with(platform)}, or use backend "auto"'
         )
-
-    law, dtype = request.law, request.dtype.name
-    if platform not in law.kernels.platforms or dtype not in law.kernels.dtypes:
-        return False
-    if (law.name, dtype) not in listed_kernels(library.handle):
-        raise RuntimeError(
-            f"{law} declares a {platform} kernel for {dtype}, which {library.path} lacks; "
-            'backend "jnp" needs no kernel'
-        )
-    if request.backend == "auto" and (
-        size <= inline_limit(law, request.is_in_loop) or not _divides(request, batch, devices)
-    ):
-        return False
-    return size > 0 and (devices == 1 or len(request.shape) <= MAX_AXES)
-
-
-def inline_limit(work: Any, is_in_loop: bool) -> int:
-    """Up to how many elements a law or an operation on rows is faster without its kernel.
-
-    One custom call keeps XLA from compiling a loop into one function, which costs about a
-    microsecond in every step.
-    """
-    if not is_in_loop:
-        return work.tiny
-    # An older XLA does that for the very smallest loops alone.
-    return max(work.tiny, work.tiny_in_loop // (1 if fuses_moderate_loops() else 20))
-
-
-def has_cpu_handlers(program_platforms: Sequence[str]) -> bool:
-    """Whether the host's part of a program can call keyrng's CPU kernels.
-
-    An accelerator's plugin compiles that part with its own copy of XLA, which lacks their handlers.
-    """
-    return "cpu" in program_platforms
-
-
-def _divides(request: Request, batch: Shape, devices: int) -> bool:
-    """Whether XLA can share the kernel's work at all. If not, every device would do all of it."""
-    return devices == 1 or math.prod(batch + cuts_for(request.shape, devices)) > 1
+    _warn_of_missing_library()
+    return False
 
 
 @functools.cache

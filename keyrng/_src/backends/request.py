@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from keyrng._src.arguments import Shape
-from keyrng._src.backends.usage import Site
 from keyrng._src.generators import Generator
 from keyrng._src.laws.integers import BLOCK
 from keyrng._src.laws.law import Law
@@ -25,9 +24,6 @@ class Request:
     shape: Shape
     dtype: np.dtype
     backend: str
-    is_in_loop: bool = False
-    site: Site | None = None
-    """The call that asked for it, while a report is open."""
 
     @property
     def element_shape(self) -> Shape:

@@ -1,18 +1,20 @@
 """The rules that keyrng's primitives share. Their operands all start with the same batch axes."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from keyrng._src.arguments import Shape
 from keyrng._src.jax_support.internals.batching import register_batching
-from keyrng._src.jax_support.internals.lowering import constrain_to_type
-from keyrng._src.jax_support.internals.types import array_type, in_words, plain_type, varying_axes
+from keyrng._src.jax_support.internals.lowering import Context, Lowered, Rule, constrain_to_type
+from keyrng._src.jax_support.internals.types import array_type, in_words, varying_axes
 
 
 def batched_primitive(name: str) -> Primitive:
@@ -58,16 +60,21 @@ def result_type(
     return array_type(shape, dtype, NamedSharding(mesh, PartitionSpec(*spec)), varying)
 
 
-def lower_plainly(rule: Callable[..., Any], ctx: Any, *operands: Any) -> Sequence[Any]:
-    """Run a lowering rule on plain types, and leave sharding to XLA's partitioner."""
-    avals = [in_words(aval) for aval in (*ctx.avals_in, *ctx.avals_out)]
-    # The operands were typed when the draw was traced, perhaps under other settings than today's.
-    is_wide = any(aval.dtype.itemsize == 8 for aval in avals)
+@contextlib.contextmanager
+def plain_settings(*dtypes: np.dtype) -> Iterator[None]:
+    """Trace with no mesh, and with these dtypes, which were perhaps chosen under other settings."""
+    is_wide = any(dtype.itemsize == 8 for dtype in dtypes)
     with (
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
         jax.enable_x64(is_wide or jax.enable_x64.value),
         jax.numpy_rank_promotion("allow"),
     ):
-        *inputs, output = (plain_type(aval.shape, aval.dtype) for aval in avals)
+        yield
+
+
+def lower_plainly(rule: Rule, ctx: Context, *operands: Lowered) -> Sequence[Lowered]:
+    """Run a lowering rule on plain types, and leave sharding to XLA's partitioner."""
+    with plain_settings(*(in_words(aval).dtype for aval in (*ctx.avals_in, *ctx.avals_out))):
+        *inputs, output = map(in_words, (*ctx.avals_in, *ctx.avals_out))
         (values,) = rule(ctx.replace(avals_in=inputs, avals_out=[output]), *operands)
     return [constrain_to_type(ctx, values, *ctx.avals_out)]

@@ -36,7 +36,7 @@ def add_command(commands: Any) -> None:
     run.add_argument(
         "--same-values",
         action="store_true",
-        help="keep every draw bit-identical, as plain keyrng.accelerate() does",
+        help="keep JAX's draws, as plain keyrng.accelerate() does",
     )
     run.add_argument(
         "--report",

@@ -31,7 +31,7 @@ def stack(words: Words) -> jax.Array:
     return stack_by_selection(words)
 
 
-def _stored(words: Words) -> jax.Array:
+def stored_stack(words: Words) -> jax.Array:
     """`stack`, kept from being fused into its consumers, each of which would compute it again."""
     return stack(words) if in_pallas() else computed_once(stack(words))
 
@@ -62,12 +62,12 @@ class Stream:
         high, low = self.wide_words()
         return (high.astype(np.uint64) << np.uint64(32)) | low.astype(np.uint64)
 
-    def blocks(self) -> jax.Array:
-        """The whole block at each element's index, along a new last axis."""
-        return _stored(self.generator.block(self.key, self.index))
+    def blocks(self) -> Words:
+        """The whole block at each element's index."""
+        return self.generator.block(self.key, self.index)
 
     def attempt(self, number: ArrayLike) -> "Stream":
         """The same places in an independent stream, for a law's further draws."""
         counter = jnp.asarray(np.uint32(Tag.ATTEMPT)), jnp.asarray(number).astype(np.uint32)
-        subkey = _stored(self.generator.block(self.key, counter))
+        subkey = stored_stack(self.generator.block(self.key, counter))
         return dataclasses.replace(self, key=unstack(subkey))

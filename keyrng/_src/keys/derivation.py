@@ -42,7 +42,8 @@ def split(key: jax.Array, num: ShapeLike = 2) -> jax.Array:
     return derived(_split, key, as_shape(num, "num"))
 
 
-@functools.partial(jit_outside_pallas, static_argnums=1)
+# Inline, so that a loop's lowering sees which of the keys are used.
+@functools.partial(jit_outside_pallas, static_argnums=1, inline=True)
 def _split(key: jax.Array, shape: Shape) -> jax.Array:
     generator = generator_of(key)
     if generator is None:

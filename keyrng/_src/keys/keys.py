@@ -19,15 +19,18 @@ from keyrng._src.arguments import (
     as_words,
     is_traced,
 )
+from keyrng._src.backends import loops  # noqa: F401
 from keyrng._src.generators import PHILOX, THREEFRY
 from keyrng._src.generators.philox import seeded_key
 from keyrng._src.generators.stream import unstack
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas, words_of
+from keyrng._src.keys import jax_primitives  # noqa: F401
 from keyrng._src.keys.source import generator_of, is_typed
 from keyrng._src.numerics.wide import to_wide
 
-_philox_keys.register()
+_PHILOX_DTYPE = _philox_keys.registered_dtype()
+_BY_NAME = {None: THREEFRY.name, "philox": _PHILOX_DTYPE, PHILOX.name: _PHILOX_DTYPE}
 
 Key = getattr(jax.random, "Key", jax.Array)
 """The type of a key array, for annotations: `jax.random.Key` where JAX has one."""
@@ -99,7 +102,7 @@ def key_dtype(impl_spec: Any = None, *, impl: Any = None) -> Any:
         raise ValueError("give impl_spec or impl, not both")
     impl = impl_spec if impl is None else impl
     if impl is None or isinstance(impl, str):
-        impl = {None: THREEFRY.name, "philox": PHILOX.name}.get(impl, impl)
+        impl = _BY_NAME.get(impl, impl)
     try:
         return jax.random.key_dtype(impl)
     except (TypeError, ValueError):

@@ -13,12 +13,9 @@ from keyrng._src.arguments import Shape
 from keyrng._src.backends.primitive import draw
 from keyrng._src.backends.request import Request
 from keyrng._src.backends.setting import current_backend
-from keyrng._src.backends.usage import current_site
-from keyrng._src.generators import GENERATORS, PHILOX, THREEFRY, Generator
+from keyrng._src.generators import PHILOX, THREEFRY, Generator
 from keyrng._src.generators.generator import Tag
 from keyrng._src.jax_support.internals.batching import register_batching
-from keyrng._src.jax_support.internals.keys import implementation_name
-from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.lowering import register_lowering
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds.pallas import words_of
@@ -32,19 +29,21 @@ _consume_p.def_abstract_eval(lambda key: key)
 register_batching(_consume_p, lambda keys, axes: (_consume_p.bind(*keys), axes[0]))
 register_lowering(_consume_p, lambda ctx, key: [key])
 
-_KEY_DTYPE_CLASS = type(jax.random.key_dtype(THREEFRY.name))
+_THREEFRY_DTYPE = jax.random.key_dtype(THREEFRY.name)
+_KEY_DTYPE_CLASS = type(_THREEFRY_DTYPE)
+_BY_DTYPE = {_THREEFRY_DTYPE.name: THREEFRY, f"key<{PHILOX.name}>": PHILOX}
 
 
 def is_typed(key: Any) -> bool:
     """Whether this is a typed key array, not raw words."""
-    return type(key.dtype) is _KEY_DTYPE_CLASS
+    return type(getattr(key, "dtype", None)) is _KEY_DTYPE_CLASS
 
 
 def generator_of(key: Any) -> Generator | None:
     """The generator of a key array, or None for JAX's other implementations."""
     if not is_typed(key):
         return THREEFRY if key.shape[-1] == THREEFRY.key_words else None
-    return GENERATORS.get(implementation_name(key.dtype))
+    return _BY_DTYPE.get(key.dtype.name)
 
 
 @jax.tree_util.register_dataclass
@@ -61,15 +60,7 @@ class Source:
 
     def draw(self, law: Law, shape: Shape, dtype: DTypeLike, *parameters: Any) -> jax.Array:
         """Values of the law, whose parameters broadcast to the shape."""
-        request = Request(
-            law,
-            self.generator,
-            shape,
-            np.dtype(dtype),
-            current_backend(),
-            is_in_loop(),
-            current_site(),
-        )
+        request = Request(law, self.generator, shape, np.dtype(dtype), current_backend())
         return draw(request, self.words, self.start, *parameters)
 
     def children(self, high: ArrayLike, low: ArrayLike, shape: Shape = ()) -> jax.Array:

@@ -15,7 +15,7 @@ import numpy as np
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
-from keyrng._src.laws.law import FEW_ATTEMPTS, WIDE_FLOATS, Kernels, Law
+from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.laws.uniform import SIGNED, signed_float
 from keyrng._src.numerics.elementary import shifted_log, sin_pi
@@ -112,15 +112,11 @@ VON_MISES = Law(
     "von_mises",
     _von_mises,
     Kernels(WIDE_FLOATS, _concentrations, drift=8, borderline=2e-5),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )
 """The angle in [-pi, pi] on a circle."""
 POLAR_ANGLE = Law(
     "polar_angle",
     _polar_angle,
     Kernels(WIDE_FLOATS, _spheres, drift=8, borderline=2e-5),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )
 """The angle in [0, pi] on a sphere, given kappa and the number of coordinates less 1."""

@@ -149,7 +149,7 @@ def brownian_law(is_area: bool, levels: int | None = None) -> Law:
     """The law of W, or of H, for depths of up to `levels`, which by default is all."""
     define = functools.partial(_over, is_area=is_area, levels=levels)
     name = "brownian_area" if is_area else "brownian_increment"
-    return Law(name, define, Kernels(WIDE_FLOATS, _intervals, drift=128), tiny=0, tiny_in_loop=0)
+    return Law(name, define, Kernels(WIDE_FLOATS, _intervals, drift=128))
 
 
 BROWNIAN_INCREMENT, BROWNIAN_AREA = brownian_law(False), brownian_law(True)

@@ -26,7 +26,7 @@ from keyrng._src.generators.generator import Words
 from keyrng._src.generators.stream import Stream, stack, unstack
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.jax_support.workarounds.fusion import in_own_branch
-from keyrng._src.laws.law import ALL_INTEGERS, FEW_ATTEMPTS, WIDE_FLOATS, Kernels, Law
+from keyrng._src.laws.law import ALL_INTEGERS, WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.numerics.elementary import polynomial
 from keyrng._src.numerics.float_pairs import Pair, dekker_product_less, fast_two_sum
@@ -278,13 +278,9 @@ POISSON = Law(
     "poisson",
     _poisson,
     Kernels(ALL_INTEGERS, _rates, borderline=5e-5),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )
 BINOMIAL = Law(
     "binomial",
     _binomial,
     Kernels(ALL_INTEGERS + WIDE_FLOATS, _trials, borderline=5e-5),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )

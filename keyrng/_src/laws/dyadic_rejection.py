@@ -20,7 +20,7 @@ from jax import lax
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.exponential import exponential_quantile
-from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
+from keyrng._src.laws.law import Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.laws.uniform import signed_float
 from keyrng._src.numerics.exponents import power_of_two
@@ -146,7 +146,7 @@ _KERNELS = Kernels(
     lambda unit, dtype: [(1e-2 * 1e3**unit).astype(np.float32)],
     borderline=2e-5,
 )
-ZIPF = Law("zipf", _zipf, _KERNELS, tiny=0, tiny_in_loop=FEW_ATTEMPTS)
+ZIPF = Law("zipf", _zipf, _KERNELS)
 """Takes a - 1, which float32 holds well where it cannot hold a."""
-LOG_SERIES = Law("log_series", _log_series, _KERNELS, tiny=0, tiny_in_loop=FEW_ATTEMPTS)
+LOG_SERIES = Law("log_series", _log_series, _KERNELS)
 """Takes -log(p), for the same reason."""

@@ -32,5 +32,5 @@ def _gumbel(stream: Stream, dtype: np.dtype) -> jax.Array:
 
 # Short draws take the kernels too: XLA's logarithm would give them other last bits than long ones.
 _KERNELS = Kernels(WIDE_FLOATS, drift=8)
-EXPONENTIAL = Law("exponential", _exponential, _KERNELS, tiny=0)
-GUMBEL = Law("gumbel", _gumbel, _KERNELS, tiny=0)
+EXPONENTIAL = Law("exponential", _exponential, _KERNELS)
+GUMBEL = Law("gumbel", _gumbel, _KERNELS)

@@ -15,7 +15,7 @@ from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds.fusion import in_own_branch
 from keyrng._src.jax_support.workarounds.rounding import sum_where
 from keyrng._src.laws.exponential import exponential_quantile
-from keyrng._src.laws.law import FEW_ATTEMPTS, WIDE_FLOATS, Kernels, Law
+from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.normal import NORMAL, quantile_ratio
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.laws.uniform import SIGNED, signed_float
@@ -138,8 +138,8 @@ _KERNELS = Kernels(
     WIDE_FLOATS, lambda unit, dtype: [(0.1 * 1e5**unit).astype(dtype)], drift=16, borderline=2e-5
 )
 # A kernel beats a loop in XLA even for one element.
-GAMMA = Law("gamma", _gamma, _KERNELS, tiny=0, tiny_in_loop=FEW_ATTEMPTS)
-RELATIVE_LOG = Law("gamma_relative_log", _relative_log, _KERNELS, tiny=0, tiny_in_loop=FEW_ATTEMPTS)
+GAMMA = Law("gamma", _gamma, _KERNELS)
+RELATIVE_LOG = Law("gamma_relative_log", _relative_log, _KERNELS)
 """log(x / max(a, 1)) for the x that `GAMMA` draws.
 
 It holds what x cannot at tiny shapes, and what log x cannot at huge ones.

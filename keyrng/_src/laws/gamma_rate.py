@@ -17,7 +17,7 @@ import numpy as np
 from keyrng._src.generators.stream import Stream, stack, unstack
 from keyrng._src.jax_support.workarounds.fusion import computed_once
 from keyrng._src.laws.gamma import accepted_y, deviation_at, log_shrinkage, value_at
-from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
+from keyrng._src.laws.law import Kernels, Law
 from keyrng._src.laws.uniform import signed_float
 from keyrng._src.numerics.elementary import times_exp
 from keyrng._src.numerics.exponents import exponent_of, power_of_two
@@ -59,7 +59,5 @@ GAMMA_RATE = Law(
     "gamma_rate",
     _gamma_rate,
     Kernels(("float32",), _parameters, drift=8, borderline=3e-3),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )
 """Takes a finite n >= 0, the odds, and what the mean exceeds the anchor by."""

@@ -53,4 +53,4 @@ def _chances(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [(1e-10 ** (unit**4)).astype(chance_dtype(dtype))]
 
 
-GEOMETRIC = Law("geometric", _geometric, Kernels(ALL_INTEGERS, _chances, borderline=1e-4), tiny=0)
+GEOMETRIC = Law("geometric", _geometric, Kernels(ALL_INTEGERS, _chances, borderline=1e-4))

@@ -18,7 +18,7 @@ import numpy as np
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.counts import Count, attempt_excursion, binomial_count, deviance
-from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
+from keyrng._src.laws.law import Kernels, Law
 from keyrng._src.laws.rejection import first_accepted
 from keyrng._src.laws.uniform import signed_float
 from keyrng._src.numerics.float_pairs import Pair, divide, to_pair
@@ -105,6 +105,4 @@ HYPERGEOMETRIC = Law(
     "hypergeometric",
     _hypergeometric,
     Kernels(("int32",), _urns, borderline=5e-5),
-    tiny=0,
-    tiny_in_loop=FEW_ATTEMPTS,
 )

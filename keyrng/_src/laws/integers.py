@@ -5,13 +5,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.generators.stream import Stream
+from keyrng._src.generators.stream import Stream, stack, stored_stack
+from keyrng._src.jax_support.internals.pallas import in_pallas
+from keyrng._src.jax_support.workarounds.fusion import BARRIERS_HOLD, computed_once_in_pairs
 from keyrng._src.laws.law import ALL_INTEGERS, ALL_UNSIGNED, Kernels, Law
+from keyrng._src.laws.platform import is_for_cpu
 from keyrng._src.numerics.wide import high_product
 
 
 def _block(stream: Stream, dtype: np.dtype) -> jax.Array:
-    return stream.blocks()
+    if BARRIERS_HOLD and not in_pallas() and is_for_cpu():
+        return stack(computed_once_in_pairs(stream.blocks()))
+    return stored_stack(stream.blocks())
 
 
 def _bits(stream: Stream, dtype: np.dtype) -> jax.Array:
@@ -53,7 +58,7 @@ def _any_words(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [(share * 2.0 ** (8 * word.itemsize)).astype(word) for share in (unit, unit**4)]
 
 
-BLOCK = Law("block", _block, Kernels(("uint32",)), tiny=16)
+BLOCK = Law("block", _block, Kernels(("uint32",)))
 """Its output has a last axis of key words."""
 BITS = Law("bits", _bits, Kernels((*ALL_UNSIGNED, "float32")))
 """As float32, it gives the 32-bit words under that type."""

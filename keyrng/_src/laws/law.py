@@ -11,9 +11,6 @@ ALL_FLOATS = ("float16", "bfloat16", *WIDE_FLOATS)
 ALL_UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 ALL_INTEGERS = ("int8", "int16", "int32", "int64", *ALL_UNSIGNED)
 
-FEW_ATTEMPTS = 8
-"""The `tiny_in_loop` of a law whose jnp form repeats for all elements until the last is done."""
-
 
 @dataclass(frozen=True)
 class Kernels:
@@ -39,10 +36,6 @@ class Law:
     define: Callable[..., jax.Array]
     """`define(stream, dtype, *parameters)`. The parameters broadcast to the stream's shape."""
     kernels: Kernels = Kernels(())
-    tiny: int = 64
-    """Up to this many elements, inline code beats the call of a kernel."""
-    tiny_in_loop: int = 160
-    """The same in a loop that XLA would otherwise compile into one function."""
 
     def __repr__(self) -> str:
         return self.name

@@ -113,4 +113,4 @@ def _normal(stream: Stream, dtype: np.dtype) -> jax.Array:
     return normal_float(stream.words()).astype(dtype)
 
 
-NORMAL = Law("normal", _normal, Kernels(ALL_FLOATS, drift=8), tiny=16)
+NORMAL = Law("normal", _normal, Kernels(ALL_FLOATS, drift=8))

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from keyrng._src.generators.stream import Stream
-from keyrng._src.laws.law import FEW_ATTEMPTS, Kernels, Law
+from keyrng._src.laws.law import Kernels, Law
 from keyrng._src.numerics.wide import multiply_high
 
 ROUNDS = 12
@@ -58,6 +58,4 @@ def _domains(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [last.astype(np.uint32), (np.frexp(last)[1] // 2).astype(np.uint32)]
 
 
-PERMUTED = Law(
-    "permuted", _permuted, Kernels(("int32", "uint32"), _domains), tiny=0, tiny_in_loop=FEW_ATTEMPTS
-)
+PERMUTED = Law("permuted", _permuted, Kernels(("int32", "uint32"), _domains))

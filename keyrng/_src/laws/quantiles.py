@@ -76,7 +76,7 @@ def _law(name: str, inversion: Inversion, drift: float, *ranges: tuple[float, fl
         return [(low * (high / low) ** unit).astype(dtype) for low, high in ranges]
 
     # Short draws take the kernels too, so that they have the last bits of long ones.
-    return Law(name, inversion, Kernels(WIDE_FLOATS, parameters, drift), tiny=0)
+    return Law(name, inversion, Kernels(WIDE_FLOATS, parameters, drift))
 
 
 LAPLACE = _law("laplace", Inversion(_laplace), 8)

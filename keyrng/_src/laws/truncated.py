@@ -153,7 +153,5 @@ def _bounds(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [lower.astype(dtype), (lower + 1e-3 * 1e4 ** (1000 * unit % 1)).astype(dtype)]
 
 
-TRUNCATED_NORMAL = Law(
-    "truncated_normal", _truncated, Kernels(WIDE_FLOATS, _bounds, drift=8), tiny=0
-)
+TRUNCATED_NORMAL = Law("truncated_normal", _truncated, Kernels(WIDE_FLOATS, _bounds, drift=8))
 """In float32 or float64, with parameters `lower` and `upper` of the same dtype."""

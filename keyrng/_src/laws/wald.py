@@ -41,4 +41,4 @@ def _means(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [(0.01 * 1e3**unit).astype(dtype)]
 
 
-WALD = Law("wald", _wald, Kernels(WIDE_FLOATS, _means, drift=64, borderline=1e-5), tiny=0)
+WALD = Law("wald", _wald, Kernels(WIDE_FLOATS, _means, drift=64, borderline=1e-5))

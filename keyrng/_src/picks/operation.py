@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from keyrng._src.backends.usage import Site
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RowOperation:
@@ -28,11 +26,6 @@ class RowOperation:
     """Whether the scores are weights, and not logits."""
     is_lenient: bool = False
     """Whether a row that cannot be drawn from gives the index that JAX gives, and not -1."""
-    tiny: int = 0
-    """Up to this many scores, inline code beats the call of a kernel."""
-
-    tiny_in_loop: int = 0
-    """The same in a loop that XLA would otherwise compile into one function."""
 
     def __repr__(self) -> str:
         return self.name
@@ -46,5 +39,3 @@ class RowRequest:
     width: int
     dtype: np.dtype
     backend: str
-    is_in_loop: bool
-    site: Site | None

@@ -11,19 +11,17 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from keyrng._src.arguments import static_size
-from keyrng._src.backends.choice import has_cpu_handlers, inline_limit
-from keyrng._src.backends.library import load_library
+from keyrng._src.backends.choice import place_of, why_no_kernel
 from keyrng._src.backends.rules import batch_shape, batched_primitive, lower_plainly, result_type
 from keyrng._src.backends.setting import current_backend
-from keyrng._src.backends.usage import Server, current_site, note_served
-from keyrng._src.jax_support.internals.loops import is_in_loop
+from keyrng._src.backends.task import Task, register_task
 from keyrng._src.jax_support.internals.lowering import (
-    is_export,
+    Context,
+    Lowered,
     lower_fun,
-    partition_count,
-    program_platforms,
     register_lowering,
 )
+from keyrng._src.jax_support.internals.types import ArrayType, in_words
 from keyrng._src.laws.platform import lowering_for
 from keyrng._src.picks.kernel_call import KernelCall
 from keyrng._src.picks.operation import RowOperation, RowRequest
@@ -37,45 +35,50 @@ def on_rows(
     """The operation's rows of results. The first operand is the scores. It has no derivative."""
     rank = max(operand.ndim for operand in operands)
     aligned = (lax.broadcast_to_rank(lax.stop_gradient(operand), rank) for operand in operands)
-    request = RowRequest(
-        operation, width, np.dtype(dtype), current_backend(), is_in_loop(), current_site()
-    )
+    request = RowRequest(operation, width, np.dtype(dtype), current_backend())
     return rows_p.bind(*aligned, request=request)
 
 
 @rows_p.def_abstract_eval
-def _output_type(*operands: Any, request: RowRequest) -> Any:
+def _output_type(*operands: ArrayType, request: RowRequest) -> ArrayType:
     batch = batch_shape(operands)
     shape = (*batch, request.width)
     return result_type(shape, request.dtype, operands, [len(batch)] * len(operands))
 
 
-def _uses_kernel(request: RowRequest, operands: Sequence[Any]) -> bool:
-    length = operands[0].shape[-1]
-    size = static_size((*batch_shape(operands), length, request.width))
-    if request.backend == "jnp" or not request.operation.has_kernel or not size or length >= 2**31:
-        return False
-    if request.backend == "auto" and size <= inline_limit(request.operation, request.is_in_loop):
-        return False
-    # The draw of the random words is what reports a missing library.
-    return load_library("cpu") is not None
+class RowTask(Task):
+    """An operation's results for a batch of rows."""
+
+    request: RowRequest
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        return ("cpu",) if self.request.operation.has_kernel else ()
+
+    @property
+    def size(self) -> int | None:
+        length = self.operands[0].shape[-1]
+        size = static_size((*batch_shape(self.operands), length + self.request.width - 1))
+        return size if size and self.request.width and 0 < length < 2**31 else None
+
+    def define(self, *operands: jax.Array) -> jax.Array:
+        results = self.request.operation.define(*operands, width=self.request.width)
+        return jnp.broadcast_to(results, (*batch_shape(operands), self.request.width))
 
 
-def _lower(ctx: Any, *operands: Any, request: RowRequest, platform: str) -> Sequence[Any]:
-    def define(*arrays: jax.Array) -> jax.Array:
-        results = request.operation.define(*arrays, width=request.width)
-        return jnp.broadcast_to(results, (*batch_shape(arrays), request.width))
-
-    can_call = platform == "cpu" and has_cpu_handlers(program_platforms(ctx)) and not is_export(ctx)
-    if can_call and _uses_kernel(request, ctx.avals_in):
-        note_served(request.site, Server.KERNEL)
-        rule: Any = KernelCall(request, ctx.avals_in, partition_count(ctx)).lower
+def _lower(
+    ctx: Context, *operands: Lowered, request: RowRequest, platform: str
+) -> Sequence[Lowered]:
+    task, place = RowTask(request, tuple(map(in_words, ctx.avals_in))), place_of(ctx, platform)
+    if platform == "cpu" and why_no_kernel(task, place) is None:
+        rule: Any = KernelCall(request, ctx.avals_in, place.devices).lower
     else:
-        rule = lower_fun(define, multiple_results=False)
+        rule = lower_fun(task.define, multiple_results=False)
     with lowering_for(platform):
         return lower_plainly(rule, ctx, *operands)
 
 
+register_task(rows_p, RowTask)
 register_lowering(rows_p, functools.partial(_lower, platform="other"))
 for _platform in "cpu", "tpu":
     register_lowering(rows_p, functools.partial(_lower, platform=_platform), _platform)

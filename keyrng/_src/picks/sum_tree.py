@@ -68,7 +68,7 @@ def _pick_leniently(weighing: Callable[[jax.Array], Weighing]) -> Callable[..., 
     return pick
 
 
-_pick = functools.partial(RowOperation, "pick", tiny=8, tiny_in_loop=128)
+_pick = functools.partial(RowOperation, "pick")
 PICK_BY_LOGITS = _pick(_pick_by_logits)
 PICK_BY_WEIGHTS = _pick(_pick_by_weights, are_weights=True)
 """Each takes two words for one pick, which is -1 in an invalid row."""

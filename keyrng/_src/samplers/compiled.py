@@ -13,15 +13,12 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from keyrng._src.arguments import FLOATS, Shape, as_counter, checks_values, known_value, static_size
-from keyrng._src.backends.usage import call_at_site, logs, needs_site
 from keyrng._src.generators.stream import unstack
-from keyrng._src.jax_support.internals.loops import is_in_loop
 from keyrng._src.jax_support.internals.pallas import in_pallas
-from keyrng._src.jax_support.internals.types import is_eager_on
 from keyrng._src.jax_support.workarounds.pallas import jit_outside_pallas
 from keyrng._src.jax_support.workarounds.rounding import settled
 from keyrng._src.keys.keys import check_key, typed_if_foreign
-from keyrng._src.keys.source import generator_of, open_key
+from keyrng._src.keys.source import generator_of, is_typed, open_key
 from keyrng._src.numerics.wide import to_wide
 
 OutSharding = NamedSharding | PartitionSpec | None
@@ -38,10 +35,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     parameters = inspect.signature(body).parameters.values()
     names = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
 
-    def run(
-        key: jax.Array, start: Any, arrays: tuple, out_sharding: Any, in_loop: bool, *static: Any
-    ) -> Any:
-        """`in_loop` only keeps the trace for a loop's body apart from the other."""
+    def run(key: jax.Array, start: Any, arrays: tuple, out_sharding: Any, *static: Any) -> Any:
         check_key(key)
         source = open_key(key)
         if start is not None:
@@ -50,7 +44,7 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
         return with_sharding(sample, out_sharding)(source, *jax.tree.map(_settled_if_half, arrays))
 
     run.__name__ = body.__name__.lstrip("_")
-    jitted = jax.jit(run, static_argnums=range(3, 5 + len(names)))
+    jitted = jax.jit(run, static_argnums=range(3, 4 + len(names)))
 
     pick = operator.itemgetter(*names)
     options_from = pick if len(names) > 1 else lambda static: (pick(static),)
@@ -58,14 +52,8 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
     def call(
         key: jax.Array, *arrays: Any, start: Any = None, out_sharding: Any = None, **static: Any
     ) -> Any:
-        if logs and needs_site():
-            named = {"start": start, "out_sharding": out_sharding, **static}
-            return call_at_site(run.__name__, call, key, *arrays, **named)
         options = options_from(static)
         is_wide = static.get("dtype") in _WIDE and not jax.enable_x64.value
-        if start is None and out_sharding is None and not is_wide and is_eager_on(key):
-            # The cases below take as long to rule out as a small draw takes.
-            return jitted(key, None, arrays, None, False, *options)
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             # A draw stays one step, so `debug_nans` sees its result and not its masked branches.
             with jax.disable_jit(False):
@@ -74,8 +62,11 @@ def compiled(body: Callable[..., Any]) -> Callable[..., Any]:
             # `jax_explicit_x64_dtypes` has let the dtype through, but `jit` would narrow operands.
             with jax.enable_x64(True):
                 return call(key, *arrays, start=start, out_sharding=out_sharding, **static)
+        if start is None and out_sharding is None and is_typed(key) and not in_pallas():
+            # The cases below take as long to rule out as a small draw takes.
+            return jitted(key, None, arrays, None, *options)
         check_key(key)
-        key, options = typed_if_foreign(key), (is_in_loop(), *options)
+        key = typed_if_foreign(key)
         if not (out_sharding is None or isinstance(out_sharding, OutSharding)):
             raise TypeError(
                 f"out_sharding must be a NamedSharding or a PartitionSpec, got {out_sharding!r}"

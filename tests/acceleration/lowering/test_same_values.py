@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.extend.core import primitives
 from jax.sharding import AxisType, NamedSharding
 
 import keyrng
-from keyrng._src.acceleration.lowering import same_values
+from keyrng._src.keys.jax_primitives import PARAMETERS
 from tests.acceleration.calls import CALLS, SHAPE
 from tests.support import assert_same, host, jax_samplers, run_python
 
@@ -121,7 +120,7 @@ def test_what_it_cannot_serve_is_left_to_jax():
 
 def test_an_unknown_parameter_is_left_to_jax(monkeypatch):
     # As if `shape` had come with a JAX that keyrng has not seen.
-    monkeypatch.setitem(same_values._SERVED, primitives.random_bits_p, (None, {"bit_width"}))
+    monkeypatch.setitem(PARAMETERS, "random_bits", {"bit_width"})
     on_and_off(lambda: normal(jax.random.key(0)))
     assert not uses_kernel(normal, jax.random.key(0))
 

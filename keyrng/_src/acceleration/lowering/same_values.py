@@ -2,23 +2,28 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Primitive, primitives
 
 from keyrng._src.arguments import Shape
 from keyrng._src.backends.rules import lower_plainly
 from keyrng._src.generators import THREEFRY
 from keyrng._src.jax_support.internals.lowering import (
+    Context,
+    Lowered,
+    Override,
+    Rule,
     is_export,
     lower_fun,
 )
+from keyrng._src.jax_support.internals.types import ArrayType
 from keyrng._src.jax_support.workarounds.fusion import buffer_dtype_for_bits
+from keyrng._src.keys.jax_primitives import PARAMETERS, why_left_to_jax
 from keyrng._src.keys.source import Source, generator_of
 from keyrng._src.laws.integers import BITS, BLOCK
 
@@ -43,33 +48,30 @@ def _fold_in(words: jax.Array, data: jax.Array) -> jax.Array:
     return source.draw(BLOCK, (), np.uint32)
 
 
-# For each primitive, the function that serves it and the parameters that the function takes.
-_SERVED: dict[Primitive, tuple[Callable[..., jax.Array], set[str]]] = {
-    primitives.random_bits_p: (_bits, {"bit_width", "shape"}),
-    primitives.random_split_p: (_split, {"shape"}),
-    primitives.random_fold_in_p: (_fold_in, set()),
-}
-
-
-def _is_harmless(name: str, value: Any) -> bool:
-    """Whether a parameter of a later JAX leaves the values as they are. An unknown one may not."""
-    # The result's type carries the sharding too.
-    return name == "out_sharding" or (name, value) == ("num_streams", 1)
-
-
-def _lower(primitive: Primitive, ctx: Any, *operands: Any, **parameters: Any) -> Any:
-    """The lowered result, or None if JAX must compute it."""
-    serve, names = _SERVED[primitive]
+def _lower(
+    name: str,
+    serve: Callable[..., jax.Array],
+    original: Rule,
+    ctx: Context,
+    *operands: Lowered,
+    **parameters: Any,
+) -> Sequence[Lowered]:
+    key = cast(ArrayType, ctx.avals_in[0])
     if (
-        generator_of(ctx.avals_in[0]) is THREEFRY
-        and jax.threefry_partitionable.value
-        and not is_export(ctx)
-        and names <= parameters.keys()
-        and all(name in names or _is_harmless(name, value) for name, value in parameters.items())
+        generator_of(key) is not THREEFRY
+        or is_export(ctx)
+        or why_left_to_jax(name, key, parameters)
     ):
-        function = functools.partial(serve, **{name: parameters[name] for name in names})
-        return lower_plainly(lower_fun(function, False), ctx, *operands)
-    return None
+        return original(ctx, *operands, **parameters)
+    function = functools.partial(serve, **{each: parameters[each] for each in PARAMETERS[name]})
+    return lower_plainly(lower_fun(function, False), ctx, *operands)
 
 
-RULES = {primitive: functools.partial(_lower, primitive) for primitive in _SERVED}
+SAME_VALUES = {
+    name: Override(f"kernels for JAX's {name}", name, functools.partial(_lower, name, serve))
+    for name, serve in (
+        ("random_bits", _bits),
+        ("random_split", _split),
+        ("random_fold_in", _fold_in),
+    )
+}

@@ -17,8 +17,8 @@ from keyrng._src.acceleration.patching.jit_arguments import Constants, Layout, j
 from keyrng._src.acceleration.patching.patch import Arguments, Function, Patch, Result
 from keyrng._src.acceleration.patching.served_keys import require_served_key
 from keyrng._src.arguments import static_size, unchecked_values
-from keyrng._src.jax_support.internals.samplers import WEAK_TYPES, ArrayType, weakly_typed
-from keyrng._src.jax_support.internals.types import varying_axes
+from keyrng._src.jax_support.internals.samplers import WEAK_TYPES, weakly_typed
+from keyrng._src.jax_support.internals.types import ArrayType, varying_axes
 from keyrng._src.samplers.compiled import with_sharding
 
 

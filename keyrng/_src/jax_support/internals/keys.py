@@ -1,15 +1,15 @@
 """JAX's key implementations."""
 
-from typing import Any
+from keyrng._src.jax_support.features import Feature
 
-from jax._src.random import prng
+_REGISTRY = Feature(
+    "Philox keys by name in jax.random and Orbax",
+    register="jax._src.random.prng:register_prng",
+    implementation="jax._src.random.core:PRNGSpec._impl",
+)
 
 
-def register_key_implementation(spec: Any) -> None:
+def register_key_implementation(spec: object) -> None:
     """Let JAX find a `define_prng_impl` result by name, as Orbax does when it restores keys."""
-    prng.register_prng(spec._impl)
-
-
-def implementation_name(key_dtype: Any) -> str:
-    """Like `jax.random.key_impl`, from the dtype alone."""
-    return key_dtype._impl.name
+    if _REGISTRY.works():
+        _REGISTRY.register(_REGISTRY.implementation.__get__(spec))

@@ -8,6 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+BARRIERS_HOLD = jax.__version_info__ >= (0, 12)
+"""Whether XLA's CPU compiler keeps to `computed_once`."""
+
 
 def computed_once(values: Any) -> Any:
     """The values, stored before any consumer reads them.
@@ -16,6 +19,19 @@ def computed_once(values: Any) -> Any:
     link of a chain of splits in all later ones. Needed on JAX 0.12.2; on a CPU, 0.10.2 ignores it.
     """
     return lax.optimization_barrier(values)
+
+
+def computed_once_in_pairs(words: Sequence[jax.Array]) -> list[jax.Array]:
+    """`computed_once` for words that come from one computation.
+
+    On a CPU a fusion has one result, so XLA would run the generator once for each word. As halves
+    of one number, two share a run. Needed on JAX 0.12.2.
+    """
+    with jax.enable_x64(True):
+        wide = [word.astype(np.uint64) for word in jnp.broadcast_arrays(*words)]
+        pairs = [high << 32 | low for high, low in zip(wide[::2], wide[1::2], strict=True)]
+        halves = [half for pair in computed_once(pairs) for half in (pair >> 32, pair)]
+        return [half.astype(np.uint32) for half in halves]
 
 
 def gathered_in_place(values: jax.Array) -> jax.Array:

@@ -3,49 +3,79 @@
 The last chunk may be short. Its loops then end early, so that the body is compiled only once.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from keyrng._src.acceleration.lowering.draw_ahead.body import Operation, Value
+from keyrng._src.acceleration.lowering.draw_ahead.movable import is_of_pairs
 from keyrng._src.acceleration.lowering.draw_ahead.plan import Plan
-from keyrng._src.jax_support.internals.loops import Operation, Scan, Value
+from keyrng._src.jax_support.internals.jaxprs import bind_again
+from keyrng._src.jax_support.internals.types import ArrayType, varying_axes
 
-Arrays = dict[Value, Any]
+Arrays = dict[Value, jax.Array]
+Index = jax.Array | np.int32 | int
 
 
 class _State(NamedTuple):
-    carried: list[Any]
+    carried: list[jax.Array]
     stacked: list[jax.Array]
 
 
-def _evaluate(operations: list[Operation], given: Arrays, results: Sequence[Value]) -> list[Any]:
+def _as_traced(operation: Operation, arguments: list[jax.Array]) -> list[jax.Array]:
+    return bind_again(operation.equation, arguments, operation.callers)
+
+
+def _for_many_steps(operation: Operation, arguments: list[jax.Array]) -> list[jax.Array]:
+    """XLA may hand a large reduction to a library, which on JAX 0.10.2 drops a NaN."""
+    if not is_of_pairs(operation):
+        return _as_traced(operation, arguments)
+    pair = jnp.unstack(arguments[0], axis=operation.equation.params["axes"][0])
+    return [(lax.add if operation.name == "reduce_sum" else lax.max)(*pair)]
+
+
+def _evaluate(
+    operations: list[Operation],
+    given: Arrays,
+    results: Sequence[Value],
+    run: Callable[[Operation, list[jax.Array]], list[jax.Array]] = _as_traced,
+) -> list[jax.Array]:
     arrays = dict(given)
 
-    def read(value: Value) -> Any:
+    def read(value: Value) -> jax.Array:
         return arrays[value] if value.constant is None else value.constant
 
     for operation in operations:
-        outputs = operation.run([read(value) for value in operation.inputs])
+        outputs = run(operation, [read(value) for value in operation.inputs])
         arrays.update(zip(operation.outputs, outputs, strict=True))
     return [read(value) for value in results]
 
 
-def _row(array: jax.Array, index: Any) -> jax.Array:
+def _varying_like(aval: ArrayType, array: Index) -> jax.Array:
+    """Under `shard_map`, a type says along which axes the value differs between devices."""
+    axes = varying_axes(aval) - varying_axes(jax.typeof(array))
+    return lax.pcast(array, tuple(axes), to="varying") if axes else jnp.asarray(array)
+
+
+def _row(array: jax.Array, index: Index) -> jax.Array:
+    index = _varying_like(jax.typeof(array), index)
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-def _with_rows(arrays: list[jax.Array], rows: list[Any], index: Any) -> list[jax.Array]:
+def _with_rows(arrays: list[jax.Array], rows: list[jax.Array], index: Index) -> list[jax.Array]:
     return [
-        lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+        lax.dynamic_update_index_in_dim(
+            array, row, _varying_like(jax.typeof(array), index), 0, allow_negative_indices=False
+        )
         for array, row in zip(arrays, rows, strict=True)
     ]
 
 
-def _repeat(count: Any, step: Any, state: Any) -> Any:
+def _repeat(count: Index, step: Callable[[Index, _State], _State], state: _State) -> _State:
     """`fori_loop` as a plain `while_loop`, so that no new scan comes back to be lowered."""
     return lax.while_loop(
         lambda at: at[0] < count, lambda at: (at[0] + np.int32(1), step(*at)), (np.int32(0), state)
@@ -53,7 +83,8 @@ def _repeat(count: Any, step: Any, state: Any) -> Any:
 
 
 class _ChunkedScan:
-    def __init__(self, scan: Scan, plan: Plan, operands: Sequence[Any]) -> None:
+    def __init__(self, plan: Plan, operands: Sequence[jax.Array]) -> None:
+        scan = plan.scan
         self.scan, self.plan, self.body = scan, plan, plan.body
         self.fixed = dict(zip(self.body.fixed, operands, strict=False))
         self.scanned = dict(
@@ -61,12 +92,13 @@ class _ChunkedScan:
         )
         self.others = [place for place in range(scan.carried) if place not in plan.chained]
 
-    def run(self, carried: list[Any]) -> _State:
+    def run(self, carried: list[jax.Array]) -> _State:
         length, steps = self.scan.length, self.plan.steps
-        stacked = [lax.empty((length, *v.aval.shape), v.aval.dtype) for v in self.body.stacked]
+        types = [value.aval for value in self.body.stacked]
+        stacked = [_varying_like(t, lax.empty((length, *t.shape), t.dtype)) for t in types]
         unrolled = length - length % self.scan.unroll
 
-        def run_chunk(number: Any, state: _State) -> _State:
+        def run_chunk(number: Index, state: _State) -> _State:
             first = number * np.int32(steps)
             count = (
                 steps
@@ -86,11 +118,11 @@ class _ChunkedScan:
             state = self._step(self.body.operations, everything, {}, np.int32(step), state)
         return state
 
-    def _chunk(self, first: Any, count: Any, state: _State) -> _State:
+    def _chunk(self, first: Index, count: Index, state: _State) -> _State:
         chained, history = self._chain(first, count, [state.carried[p] for p in self.plan.chained])
         drawn = self._draw(first, history)
 
-        def run_steps(trip: Any, inner: _State) -> _State:
+        def run_steps(trip: Index, inner: _State) -> _State:
             for offset in range(self.scan.unroll):
                 index = trip * np.int32(self.scan.unroll) + np.int32(offset)
                 rows = {
@@ -104,12 +136,14 @@ class _ChunkedScan:
         by_place = dict(zip(self.plan.chained + self.others, chained + others.carried, strict=True))
         return _State([by_place[place] for place in sorted(by_place)], others.stacked)
 
-    def _chain(self, first: Any, count: Any, start: list[Any]) -> tuple[list[Any], list[jax.Array]]:
+    def _chain(
+        self, first: Index, count: Index, start: list[jax.Array]
+    ) -> tuple[list[jax.Array], list[jax.Array]]:
         """The chained state after the chunk, and before each of its steps."""
         if not start:
             return [], []
 
-        def advance(index: Any, state: _State) -> _State:
+        def advance(index: Index, state: _State) -> _State:
             given = self._inputs(self.plan.chained, state.carried, first + index)
             results = [self.body.next_carried[place] for place in self.plan.chained]
             history = _with_rows(state.stacked, state.carried, index)
@@ -120,10 +154,10 @@ class _ChunkedScan:
             count, advance, _State(start, [lax.broadcast(x, (self.plan.steps,)) for x in start])
         )
 
-    def _draw(self, first: Any, history: list[jax.Array]) -> list[jax.Array]:
-        def for_step(step: Any, chained: list[Any]) -> list[Any]:
+    def _draw(self, first: Index, history: list[jax.Array]) -> list[jax.Array]:
+        def for_step(step: Index, chained: list[jax.Array]) -> list[jax.Array]:
             given = self._inputs(self.plan.chained, chained, step)
-            return _evaluate(self.plan.ahead, given, self.plan.handed_over)
+            return _evaluate(self.plan.ahead, given, self.plan.handed_over, _for_many_steps)
 
         steps = first + lax.iota(np.int32, self.plan.steps)
         return jax.vmap(for_step)(jnp.minimum(steps, self.scan.length - 1), history)
@@ -133,7 +167,7 @@ class _ChunkedScan:
         operations: list[Operation],
         places: list[int],
         early: Arrays,
-        step: Any,
+        step: Index,
         state: _State,
     ) -> _State:
         results = [self.body.next_carried[place] for place in places] + self.body.stacked
@@ -143,17 +177,17 @@ class _ChunkedScan:
             _with_rows(state.stacked, outputs[len(places) :], self._index(step)),
         )
 
-    def _inputs(self, places: list[int], carried: list[Any], step: Any) -> Arrays:
+    def _inputs(self, places: list[int], carried: list[jax.Array], step: Index) -> Arrays:
         rows = {value: _row(array, self._index(step)) for value, array in self.scanned.items()}
         state = {self.body.carried[place]: x for place, x in zip(places, carried, strict=True)}
         return self.fixed | rows | state
 
-    def _index(self, step: Any) -> Any:
+    def _index(self, step: Index) -> Index:
         return np.int32(self.scan.length - 1) - step if self.scan.is_reversed else step
 
 
-def scan_in_chunks(scan: Scan, plan: Plan, *operands: Any) -> list[Any]:
+def scan_in_chunks(plan: Plan, *operands: jax.Array) -> list[jax.Array]:
     """The scan's last state and its stacked outputs."""
-    carried = list(operands[scan.fixed : scan.fixed + scan.carried])
-    state = _ChunkedScan(scan, plan, operands).run(carried)
+    carried = list(operands[plan.scan.fixed : plan.scan.fixed + plan.scan.carried])
+    state = _ChunkedScan(plan, operands).run(carried)
     return [*state.carried, *state.stacked]
