@@ -20,6 +20,8 @@ from keyrng._src.backends.library import REMEDIES, load_library, problem_with
 from keyrng._src.backends.rules import plain_settings
 from keyrng._src.backends.task import Task, task_of
 from keyrng._src.backends.work import plain_work, total_work
+from keyrng._src.jax_support.features import stepped_aside
+from keyrng._src.jax_support.internals.handlers import HANDLERS
 from keyrng._src.jax_support.internals.jaxprs import all_equations
 from keyrng._src.jax_support.internals.lowering import (
     Context,
@@ -153,7 +155,9 @@ def _has_library(backend: str, platform: str) -> bool:
         raise RuntimeError(
             f'backend "native" has no library: {problem_with(platform)}, or use backend "auto"'
         )
-    _warn_of_missing_library()
+    # A feature that steps aside has warned already.
+    if HANDLERS.name not in stepped_aside:
+        _warn_of_missing_library()
     return False
 
 

@@ -13,7 +13,8 @@ import jaxlib
 
 from keyrng._src.arguments import require_choice
 from keyrng._src.backends.stamp import IS_CHECKOUT, is_current
-from keyrng._src.jax_support.internals.handlers import register_cpu_handler
+from keyrng._src.jax_support.features import stepped_aside
+from keyrng._src.jax_support.internals.handlers import HANDLERS, register_cpu_handler
 
 TARGET = "keyrng_draw"
 ISAS = ("avx512", "avx2", "baseline")
@@ -84,6 +85,8 @@ def _installed_paths(platform: str) -> list[Path]:
 def _search(platform: str) -> Library | str:
     """The first library that works, or else what is wrong with the first that was found."""
     paths, problems = _installed_paths(platform), []
+    if paths and not HANDLERS.works():
+        return stepped_aside[HANDLERS.name]
     # XLA judges a CUDA handler only as the GPU starts, when a refusal would stop JAX itself. The
     # CPU's library is built from the same headers, so its fate tells in advance.
     if paths and platform != "cpu" and (problem := problem_with("cpu")):

@@ -20,6 +20,9 @@ from keyrng._src.keys.keys import check_key, derived, digest, key_data, keys_lik
 from keyrng._src.keys.source import Source, generator_of, open_key
 from keyrng._src.numerics.wide import to_wide
 
+# From JAX 0.12 on, True would wait until the program is lowered.
+_INLINE = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+
 
 def split(key: jax.Array, num: ShapeLike = 2) -> jax.Array:
     """New, independent keys. A ThreeFry key gives those of `jax.random.split`.
@@ -43,7 +46,7 @@ def split(key: jax.Array, num: ShapeLike = 2) -> jax.Array:
 
 
 # Inline, so that a loop's lowering sees which of the keys are used.
-@functools.partial(jit_outside_pallas, static_argnums=1, inline=True)
+@functools.partial(jit_outside_pallas, static_argnums=1, inline=_INLINE)
 def _split(key: jax.Array, shape: Shape) -> jax.Array:
     generator = generator_of(key)
     if generator is None:

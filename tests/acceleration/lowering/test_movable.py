@@ -23,7 +23,7 @@ def on_floats(x, y):
         *(getattr(lax, name)(x, y) for name in binary.split()),
         lax.round(x),
         lax.clamp(y, x, jnp.ones_like(x)),
-        lax.select(x < y, x, y),
+        lax.select(lax.bitcast_convert_type(y, f"int{8 * y.itemsize}") % 2 == 0, x, y),
         x.astype(np.int32),
         lax.bitcast_convert_type(x, np.uint8),
     ]

@@ -5,10 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 from jax.extend.core import JaxprEqn
 
-from keyrng._src.acceleration.lowering.draw_ahead import plan_at
+from keyrng._src.acceleration.lowering.draw_ahead import flag_against_scans, plan_at
 from keyrng._src.acceleration.lowering.draw_ahead.plan import STAYS, Plan, draws_values
 from keyrng._src.backends.choice import Enclosure, Place, enclosure_by, why_no_kernel
 from keyrng._src.backends.loops import SMALL_LOOPS, prepared
@@ -26,8 +25,6 @@ _JAX_ALONE = {
     "threefry2x32": _OUTSIDE_JIT,
     "philox4x32": _OTHER_GENERATOR,
 }
-_FLAGS = "jax_scan3", "jax_partitioning"
-"""Each turns every scan into a `while_loop`."""
 
 
 class Server(enum.Enum):
@@ -69,8 +66,7 @@ def served_in(
         elif name == "scan":
             yield from _in_scan(equation, place, here, loop)
         elif name == "while":
-            flags = [flag for flag in _FLAGS if getattr(jax.config, flag, False)]
-            why = f"the flag {flags[0]} is on" if flags else "the loop is a while_loop"
+            why = flag_against_scans() or "the loop is a while_loop"
             test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
             body, enclosure = prepared(test.eqns, body, place.devices)
             yield from served_in([*test.eqns, *body.eqns], _within(place, enclosure), here, why)

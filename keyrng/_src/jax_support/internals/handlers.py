@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from jaxlib import _jax
+from keyrng._src.jax_support.features import Feature
+
+HANDLERS = Feature("its native kernels", register="jaxlib._jax:register_custom_call_target")
 
 
 def register_cpu_handler(name: str, capsule: Any) -> None:
@@ -10,4 +12,4 @@ def register_cpu_handler(name: str, capsule: Any) -> None:
 
     `jax.ffi.register_ffi_target` waits for the backend to start, which a refusal then prevents.
     """
-    _jax.register_custom_call_target(name, capsule, "Host", api_version=1)
+    HANDLERS.register(name, capsule, "Host", api_version=1)

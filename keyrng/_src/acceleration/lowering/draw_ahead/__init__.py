@@ -19,10 +19,18 @@ from keyrng._src.jax_support.internals.lowering import Context, Lowered, Overrid
 from keyrng._src.jax_support.internals.types import is_array_on_device
 
 
+def flag_against_scans() -> str | None:
+    """A sentence on a flag of JAX's that is on, and turns every scan into a `while_loop`."""
+    flags = (flag for flag in ("jax_scan3", "jax_partitioning") if getattr(jax.config, flag, False))
+    return next((f"the flag {flag} is on" for flag in flags), None)
+
+
 def plan_at(place: Place, types: Sequence[object], parameters: dict[str, Any]) -> Plan | str:
     """The plan for a scan with these operands and results, or the reason why it is left alone."""
     if not DRAWING_AHEAD.is_on:
         return "acceleration is off" if DRAWING_AHEAD.feature.works() else "JAX has changed"
+    if flag := flag_against_scans():
+        return flag
     if place.is_export or place.program_platforms != ("cpu",):
         return "the program is being exported, or is not for a CPU"
     if place.devices > 1:
