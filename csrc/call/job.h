@@ -8,7 +8,7 @@
 namespace keyrng {
 
 // keyrng/_src/backends/native_lowering.py keeps its calls within these.
-constexpr int kMaxParameters = 8;
+constexpr int kMaxParameters = 11;
 constexpr int kMaxAxes = 16;
 constexpr int kMaxParameterAxes = 6;
 

@@ -5,7 +5,9 @@
 namespace keyrng::KEYRNG_TARGET {
 
 const Registration brownian_kernels = {
-    staged_kernel<Brownian<float, false>>(), staged_kernel<Brownian<float, true>>(),
-    staged_kernel<Brownian<double, false>>(), staged_kernel<Brownian<double, true>>()};
+    staged_kernel<Brownian<float, false>>(),      staged_kernel<Brownian<float, true>>(),
+    staged_kernel<Brownian<double, false>>(),     staged_kernel<Brownian<double, true>>(),
+    staged_kernel<DeepBrownian<float, false>>(),  staged_kernel<DeepBrownian<float, true>>(),
+    staged_kernel<DeepBrownian<double, false>>(), staged_kernel<DeepBrownian<double, true>>()};
 
 }  // namespace keyrng::KEYRNG_TARGET

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+from fractions import Fraction
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -125,9 +126,117 @@ def test_float64_resolves_what_float32_cannot(x64):
     assert abs(keyrng.brownian(KEY, t0, t1, COUNT).var() / (t1 - t0) - 1) < 0.03
 
 
-def test_the_jnp_form_has_no_loop_of_unknown_length():
+def assert_independent_steps(times, **options):
+    """Two steps and their areas have the exact law, and the steps add up."""
+    s, t, u = times
+    w, h = keyrng.brownian(KEY, [s, t, s], [t, u, u], 2**13, levy_area=True, **options)
+    first, second = (
+        float(Fraction(b.item()) - Fraction(a.item())) for a, b in np.array([[s, t], [t, u]])
+    )
+    w, h = (host(x).astype(float) / first**0.5 for x in (w, h))
+    ratio = second / first
+    assert_covariance(np.concatenate([w[:2], h[:2]]), np.diag([1, ratio, 1 / 12, ratio / 12]))
+    np.testing.assert_allclose(w[0] + w[1], w[2], rtol=0, atol=1e-3)
+
+
+def neighbours(t, dtype):
+    after = np.nextafter(dtype(t), dtype(np.inf))
+    return dtype(t), after, np.nextafter(after, dtype(np.inf))
+
+
+SPANS = [(0, 1), (0, 1000), (0, 1e20), (-1, 1), (-1, 2), (-1000.3, 0.1), (-7, 0), (-1e-9, 3)]
+
+
+@example(span=(0, 1), side=True, power=-0.5)
+@given(span=st.sampled_from(SPANS), side=st.booleans(), power=st.floats(-28, -0.01))
+def test_by_default_neighbouring_floats_have_the_exact_law(span, side, power):
+    t = (span[side] or span[not side]) * 10**power
+    assume(abs(t) > 1e-29)
+    assert_independent_steps(neighbours(t, np.float32), span=span)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("dtype", "t", "span"),
+    [
+        ("float32", 0.3, (0, 1000)),
+        ("float32", -1e-9, (-1, 2)),
+        ("float32", 1e-25, (0, 1)),
+        ("float64", 1e-3, (0, 1000)),
+        ("float64", -1e-40, (-1, 2)),
+        ("float64", 1e-280, (0, 1)),
+    ],
+)
+def test_by_default_neighbouring_doubles_have_the_exact_law(x64, dtype, t, span):
+    assert_independent_steps(neighbours(t, np.float64), span=span, dtype=dtype)
+
+
+@pytest.mark.parametrize("is_traced", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_any_tolerance_is_honoured(is_traced):
+    for t, step, tol in (1e-3, 1e-3, 1e-4), (1e-20, 1e-22, 1e-23), (1e-3, 1e-5, 1e-37):
+
+        def draw(tol, t=t, step=step):
+            return keyrng.brownian(
+                KEY, [t, t + step], [t + step, t + 2 * step], COUNT, span=(0, 1e5), tol=tol
+            )
+
+        draws = host((jax.jit(draw) if is_traced else draw)(tol)).astype(float)
+        assert_covariance(draws / step**0.5, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("times", "span", "tol"),
+    [
+        ((1.7e9 + 10, 1.7e9 + 20, 1.7e9 + 25), (1.7e9, 1.7e9 + 3600), 1.0),
+        ((1.7e9 + 3590, 1.7e9 + 3595, 1.7e9 + 3600), (1.7e9, 1.7e9 + 3600), 1.0),
+        ((1.7e9 + 63.999, 1.7e9 + 64, 1.7e9 + 64.001), (1.7e9 + 5, 1.7e9 + 65), None),
+        ((-1.7e9 + 10, -1.7e9 + 20, -1.7e9 + 25), (-1.7e9, 0), 1.0),
+        ((1 + 1e-8, 1 + 2e-8, 1 + 3e-8), (1, 4), 1e-9),
+        ((1_700_000_010, 1_700_000_011, 1_700_000_013), (0, 2**31 - 1), None),
+        (tuple(17 * 10**17 + t for t in (10, 20, 21)), (17 * 10**17, 17 * 10**17 + 60), None),
+    ],
+)
+def test_times_are_measured_from_the_start_before_they_are_rounded(times, span, tol):
+    assert_independent_steps(times, span=span, tol=tol)
+
+
+@pytest.mark.thorough
+def test_traced_integers_are_as_exact_as_known_ones():
+    def draw(t0, t1, begin):
+        return keyrng.brownian(KEY, t0, t1, COUNT, span=(begin, 1_700_000_060), tol=1)
+
+    times = 1_700_000_010, 1_700_000_020, 1_700_000_001
+    assert abs(draw(*times).var() / 10 - 1) < 0.03
+    assert_same(jax.jit(draw)(*times), draw(*times))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_end_of_the_span_may_come_in_a_narrower_dtype(x64, dtype):
+    def draw(t):
+        return keyrng.brownian(KEY, 0, t, 5, span=(0, 0.3), tol=0.01)
+
+    assert_same(draw(dtype(0.3)), draw(0.3))
+    assert_same(jax.jit(draw)(dtype(0.3)), draw(0.3))
+
+
+@pytest.mark.thorough
+def test_deep_down_the_backends_and_the_dtypes_draw_one_path(x64):
+    t = np.float32([1e-3, 1e-9, 1e-22, 1e-30])
+
+    def draw(backend, dtype):
+        with keyrng.backend(backend):
+            values = keyrng.brownian(KEY, t, t * np.float32(1.001), 99, dtype, span=(0, 7))
+        return host(values) / np.sqrt(t / 1000)[:, None]
+
+    single = draw("auto", "float32")
+    np.testing.assert_allclose(draw("jnp", "float32"), single, atol=1e-4)
+    assert np.median(abs(draw("auto", "float64") - single), axis=1).max() < 1e-4
+
+
+def test_the_jnp_form_of_the_top_levels_has_no_loop_of_unknown_length():
     with keyrng.backend("jnp"):
-        program = jax.jit(lambda t, tol: keyrng.brownian(KEY, 0, t, tol=tol)).lower(0.5, 0.1)
+        program = jax.jit(lambda t: keyrng.brownian(KEY, 0, t, tol=1e-6)).lower(0.5)
     loops = [line for line in program.compile().as_text().splitlines() if " while(" in line]
     assert loops and all("known_trip_count" in line for line in loops)
 
@@ -141,9 +250,10 @@ def test_the_key_may_be_used_again():
     ("change", "error", "message"),
     [
         ({"t1": 1.5}, ValueError, "t1 must lie within the span"),
-        ({"tol": 1e-8}, ValueError, r"tol must be at least 2\*\*-24 of the span.*float64"),
-        ({"tol": 0}, ValueError, "tol must be at least"),
-        ({"tol": np.nan}, ValueError, "tol must be at least"),
+        ({"t0": 1e6, "t1": 1e6 + 1.9, "span": (1e6, 1e6 + 1)}, ValueError, "t1 must lie within"),
+        ({"t0": np.float32(999_999.5), "span": (1e6, 1e6 + 1)}, ValueError, "t0 must lie within"),
+        ({"tol": 0}, ValueError, "tol must be positive"),
+        ({"tol": np.nan}, ValueError, "tol must be positive"),
         ({"span": (1, 1)}, ValueError, "span must run from"),
         ({"span": (0, np.inf)}, ValueError, "span must run from"),
         ({"span": 1.0}, ValueError, "span must be a pair"),
@@ -159,4 +269,4 @@ def test_bad_input(change, error, message):
 
 def test_an_invalid_traced_tolerance_gives_nan():
     w, _ = wide_pieces(0, 1, [0.1, 1e-9, 0, -1, np.nan, np.inf], 1, np.float32)
-    assert np.isnan(w[:, 0]).tolist() == [False, True, True, True, True, False]
+    assert np.isnan(w[:, 0]).tolist() == [False, False, True, True, True, False]

@@ -1,6 +1,9 @@
 """Diffrax's solvers on keyrng's Brownian paths."""
 
+from operator import attrgetter
+
 import diffrax
+import equinox
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +14,7 @@ import keyrng
 from keyrng._src.acceleration.patching import Reason
 from tests.acceleration.patching.libraries.support import KEY, outcome, served, with_and_without
 from tests.acceleration.patching.support import marks_of
+from tests.support import assert_same
 
 pytestmark = pytest.mark.thorough
 SHAPES = {
@@ -49,10 +53,72 @@ def test_the_path_is_keyrngs_at_any_tolerance():
     np.testing.assert_allclose(backwards.dt, -1.4, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("span", "tol", "times"),
+    [
+        ((0.0, 1e5), 1e-4, (0.001, 0.002, 0.003)),
+        ((jnp.float32(0), jnp.float32(1e5)), 1e-4, (0.001, 0.002, 0.003)),
+        ((1.7e9, 1.7e9 + 3600), 1.0, (1.7e9 + 10, 1.7e9 + 20, 1.7e9 + 30)),
+        ((1.7e9, 1.7e9 + 60), 1.0, (1.7e9 + 40, 1.7e9 + 50, 1.7e9 + 60)),
+        ((1_700_000_000, 1_700_000_060), 1, 1_700_000_000 + jnp.array([10, 20, 30])),
+    ],
+)
+def test_steps_are_independent_and_have_the_variance_of_their_length(span, tol, times):
+    def steps(span):
+        tree = VirtualBrownianTree(*span, tol, (4000,), KEY)
+        return [tree.evaluate(times[i], times[i + 1], use_levy=True) for i in range(2)]
+
+    first, second = served(lambda: equinox.filter_jit(steps)(span))
+    dt = float(times[1] - times[0])
+    np.testing.assert_allclose([first.dt, second.dt], dt, rtol=1e-6)
+    np.testing.assert_allclose(
+        np.cov([first.W, second.W]) / dt, np.eye(2), atol=5 * (2 / 4000) ** 0.5
+    )
+
+
+def test_the_span_may_end_in_a_narrower_dtype(x64):
+    keyrng.accelerate(samplers=True)
+    tree = VirtualBrownianTree(0, 0.3, 0.01, (3,), KEY)
+    assert_same(tree.evaluate(jnp.float32(0), jnp.float32(0.3)), tree.evaluate(0, 0.3))
+
+
+def test_python_bounds_without_jit():
+    keyrng.accelerate(samplers=True)
+    tree = VirtualBrownianTree(0.0, 1, 0.01, (3,), KEY)
+    expected = tree.evaluate(0.2, 0.7)
+    with jax.disable_jit():
+        assert_same(tree.evaluate(0.2, 0.7), expected)
+
+
 def test_a_time_outside_the_span_raises_diffraxs_error():
     keyrng.accelerate(samplers=True)
-    with pytest.raises(Exception, match="outside of its range"):
-        VirtualBrownianTree(0, 1, 0.01, (), KEY).evaluate(0.5, 1.5).block_until_ready()
+    with pytest.raises(equinox.EquinoxRuntimeError, match="outside of its range"):
+        VirtualBrownianTree(0, 1, 0.01, (), KEY).evaluate(0.5, 1.5)
+
+
+def test_the_gradient_by_the_span_is_that_of_the_values(x64):
+    def total(tree):
+        path = tree.evaluate(0.33, 0.2, use_levy=True)
+        return (path.W + path.H + path.dt).sum()
+
+    def moved(name, step):
+        return total(equinox.tree_at(attrgetter(name), tree, getattr(tree, name) + step))
+
+    keyrng.accelerate(samplers=True)
+    tree = VirtualBrownianTree(jnp.array(0.1), jnp.array(1.3), 0.01, (3,), KEY, SpaceTimeLevyArea)
+    gradient = equinox.filter_grad(total)(tree)
+    differences = [(moved(name, 1e-10) - moved(name, -1e-10)) / 2e-10 for name in ("t0", "t1")]
+    np.testing.assert_allclose([gradient.t0, gradient.t1], differences, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["_evaluate", "_evaluate_leaf"])
+def test_an_override_is_served_by_diffrax(method):
+    def silenced(self, *arguments):
+        return jax.tree.map(jnp.zeros_like, getattr(VirtualBrownianTree, method)(self, *arguments))
+
+    keyrng.accelerate(samplers=True)
+    tree = type("Silenced", (VirtualBrownianTree,), {method: silenced})(0, 1, 0.1, (3,), KEY)
+    assert not tree.evaluate(0.2, 0.7).any()
 
 
 def test_what_keyrng_lacks_stays_diffraxs_and_is_reported():
