@@ -33,7 +33,9 @@ def poisson(key: jax.Array, rate: jax.Array, shape: Shape) -> jax.Array:
     drawn = exact_poisson(key, jnp.minimum(rate, most), shape)
     excess = (drawn - int(most)).astype(work)
     stretched = jnp.where(rate < np.inf, jnp.round(rate + excess * jnp.sqrt(rate / most)), rate)
-    return jnp.where(rate > most, stretched, jnp.where(rate >= 0, drawn.astype(work), np.nan))
+    # XLA takes `exp(x) >= 0` for true also of a NaN.
+    is_valid = (rate >= 0) & (drawn >= 0)
+    return jnp.where(rate > most, stretched, jnp.where(is_valid, drawn.astype(work), np.nan))
 
 
 def binomial(

@@ -56,6 +56,7 @@ def test_a_rate_beyond_the_integers(tfd):
     "make",
     [
         lambda tfd: tfd.Poisson(jnp.array([0, -1, NAN])),
+        lambda tfd: tfd.Poisson(log_rate=jax.lax.optimization_barrier(jnp.array([-np.inf, NAN]))),
         lambda tfd: tfd.Binomial(
             jnp.array([5, 5, 5, 5, 5, 0, -2.0]), probs=jnp.array([0, 1, -1, 2, NAN, NAN, 0.7])
         ),
