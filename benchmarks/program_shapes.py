@@ -113,6 +113,9 @@ def _named() -> Iterator[Cell]:
     for lanes in 8, 16, 32:
         yield _loop("Gillespie in a while", gillespie, lanes, target=1.1)
         yield _loop("slice sampler", in_scan(small.slice_sampler, ZERO), lanes, target=1.1)
+    for devices in 1, 2:
+        chain = in_scan(small.metropolis, np.zeros(24, np.float32), 10 * STEPS)
+        yield _loop("Metropolis in 24 dimensions", chain, 1, devices, steps=10 * STEPS)
     yield _loop("truncated_normal with moving bounds", in_scan(small.moving_bounds, ZERO))
     yield _loop("choice(10, p=table[state])", in_scan(small.markov_chain, np.int32(0)))
     for sampler, size in itertools.product(("lognormal", "rayleigh", "pareto", "t"), (64, 512)):

@@ -40,6 +40,14 @@ def gillespie(random: ModuleType, key: jax.Array, state: jax.Array) -> tuple:
     return key, state + jnp.asarray(changes)[reaction] + wait * np.float32([1, 0, 0])
 
 
+def metropolis(random: ModuleType, key: jax.Array, x: jax.Array) -> tuple:
+    """A random walk on a standard Gaussian."""
+    key, proposing, accepting = random.split(key, 3)
+    proposal = x + 0.5 * random.normal(proposing, x.shape)
+    accepts = jnp.log(random.uniform(accepting)) < 0.5 * (x * x - proposal * proposal).sum()
+    return key, jnp.where(accepts, proposal, x)
+
+
 def slice_sampler(random: ModuleType, key: jax.Array, x: jax.Array) -> tuple:
     """Neal's shrinkage on a standard normal."""
     key, for_level, for_place = random.split(key, 3)
