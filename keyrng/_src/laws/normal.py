@@ -11,9 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from keyrng._src.arguments import static_size
 from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.internals.pallas import in_pallas
 from keyrng._src.jax_support.workarounds import accuracy
+from keyrng._src.jax_support.workarounds.fusion import computed_once
 from keyrng._src.jax_support.workarounds.rounding import scaled_integer
 from keyrng._src.laws.law import ALL_FLOATS, Kernels, Law
 from keyrng._src.laws.platform import is_for_cpu
@@ -25,6 +27,9 @@ from keyrng._src.laws.tables.normal_by_depth import (
     NEAR_POLYNOMIAL,
 )
 from keyrng._src.numerics.elementary import polynomial
+
+_MOST_STORED = 2**14
+"""So many words stay in the cache."""
 
 
 def _exponent_and_place(x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -110,7 +115,11 @@ def full_tailed_normal(high: jax.Array, low: jax.Array, dtype: np.dtype) -> jax.
 def _normal(stream: Stream, dtype: np.dtype) -> jax.Array:
     if dtype == np.float64:
         return normal_double(stream.long_words())
-    return normal_float(stream.words()).astype(dtype)
+    words = stream.words()
+    if is_for_cpu() and not in_pallas() and (static_size(words.shape) or 0) <= _MOST_STORED:
+        # XLA does not vectorise a fusion that looks up a table, so the generator gets its own.
+        words = computed_once(words)
+    return normal_float(words).astype(dtype)
 
 
 NORMAL = Law("normal", _normal, Kernels(ALL_FLOATS, drift=8))

@@ -23,8 +23,8 @@ from keyrng._src.numerics.ranges import at_least_tiny, made_finite
 class Inversion:
     """A law's definition as `quantile(standard, *parameters)`, which can be differentiated.
 
-    `standard` follows the base law. A derivative draws it once more, and so the more of the work
-    that law's kernel does, the less is left to jnp.
+    `standard` follows the base law. A derivative draws that in this law's place, and so the more
+    of the work its kernel does, the less is left to jnp.
     """
 
     quantile: Callable[..., jax.Array]
@@ -75,7 +75,6 @@ def _law(name: str, inversion: Inversion, drift: float, *ranges: tuple[float, fl
     def parameters(unit: np.ndarray, dtype: np.dtype) -> Sequence[np.ndarray]:
         return [(low * (high / low) ** unit).astype(dtype) for low, high in ranges]
 
-    # Short draws take the kernels too, so that they have the last bits of long ones.
     return Law(name, inversion, Kernels(WIDE_FLOATS, parameters, drift))
 
 

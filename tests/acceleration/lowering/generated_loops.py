@@ -26,6 +26,20 @@ WRAPPERS = [
     "offload",
     "host",
 ]
+REJECTING = [
+    "ball",
+    "beta",
+    "binomial",
+    "chisquare",
+    "dirichlet",
+    "f",
+    "gamma",
+    "generalized_normal",
+    "loggamma",
+    "multinomial",
+    "poisson",
+    "t",
+]
 SMALLER = {"choice": {"a": 9, "p": np.float32(np.arange(9))}, "permutation": {"x": 9}}
 
 
@@ -67,7 +81,8 @@ def loop_from(seed):
         length=pick([18, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK + 1]),
         size=pick([1, 3, 20]),
         reverse=kind == "scan" and pick([False, True]),
-        unroll=pick([1, 1, 3]),
+        # Each copy of a body that rejects takes JAX seconds to compile.
+        unroll=1 if sampler in REJECTING else pick([1, 2]),
         is_nested=pick([False, False, True]),
         helper=pick(["none", "jitted", "widening"]),
         x64=pick([False, False, True]),
@@ -109,7 +124,7 @@ def in_one_loop(loop, step, start, scanned):
         return state, jax.tree.map(lambda rows, row: rows.at[i].set(row), at[1], drawn)
 
     first = step(start, jax.tree.map(lambda x: x[0], scanned))[1]
-    rows = jax.tree.map(lambda row: lax.broadcast(row, (loop.length,)), first)
+    rows = jax.tree.map(lambda row: lax.broadcast(jnp.zeros_like(row), (loop.length,)), first)
     return lax.fori_loop(0, loop.length, body, (start, rows), unroll=loop.unroll)
 
 

@@ -91,7 +91,8 @@ def _following_jvp(inversion: Any, primals: tuple, tangents: tuple) -> tuple[jax
             standard, *(lax.broadcast_to_rank(p, standard.ndim) for p in parameters)
         )
 
-    return _following(inversion, *primals), jax.jvp(quantile, primals[2:], tangents[2:])[1]
+    # The quantile gives the values too, so the law itself need not be drawn.
+    return jax.jvp(quantile, primals[2:], tangents[2:])
 
 
 def _standard(
