@@ -32,6 +32,8 @@ class Case:
     """Changes to the parameters, valid or not, that must fare as they do in the library."""
     left: dict = field(default_factory=dict)
     """The uses that the library serves itself, by their names, each with the reason."""
+    lenient: tuple = ()
+    """The uses that have a right answer, which keyrng gives although the library fails."""
     is_quick: bool = field(default=False, kw_only=True)
 
 
@@ -178,6 +180,13 @@ CASES = [
         brownian_values,
         {"begin": 1.0, "end": 4.0, "tol": 0.01, "time": 2.5},
         (),
-        ({"time": np.float32([2, 3])},),
+        (
+            {"time": np.float32([2, 3])},
+            {"time": [2.0]},
+            {"time": True},
+            {"end": WIDE},
+            {"time": None},
+        ),
+        lenient=("shard_map",),
     ),
 ]

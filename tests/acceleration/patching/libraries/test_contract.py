@@ -165,7 +165,9 @@ def test_types_and_errors_are_the_librarys(case):
     differences, left = {}, {"another generator": Reason.OTHER_GENERATOR} | case.left
     for name, (expected, _) in theirs.items():
         reasons = {left.get(name)} - {None} if isinstance(expected, list) else None
-        if ours[name] != (expected, reasons) and not (name in LENIENT and reasons is None):
+        if ours[name] != (expected, reasons) and not (
+            name in LENIENT | {*case.lenient} and reasons is None
+        ):
             differences[name] = ours[name], expected
     assert not differences, "\n".join(map(str, differences.items()))
 

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +17,21 @@ from keyrng._src.samplers.paths.brownian import increments, time_dtype_for
 from keyrng._src.samplers.paths.dyadic_times import levels_for
 from keyrng._src.samplers.paths.elapsed_times import Times, unrounded_times
 
+if TYPE_CHECKING:
+    from diffrax import VirtualBrownianTree
+    from diffrax._custom_types import RealScalarLike as Time
+
 _MODULE = "diffrax._brownian.tree"
 _OUTSIDE = "Cannot evaluate VirtualBrownianTree outside of its range [t0, t1]."
 
 
-def _evaluate(self: Any, t0: Any, t1: Any = None, left: bool = True, use_levy: bool = False) -> Any:
+def _evaluate(
+    self: "VirtualBrownianTree",
+    t0: "Time",
+    t1: "Time | None" = None,
+    left: bool = True,
+    use_levy: bool = False,
+) -> object:
     library = sys.modules[_MODULE]
     kinds = library.BrownianIncrement, library.SpaceTimeLevyArea
     if self.levy_area not in kinds or self._spline != "sqrt":
@@ -30,6 +40,8 @@ def _evaluate(self: Any, t0: Any, t1: Any = None, left: bool = True, use_levy: b
         raise Fallback(Reason.DTYPE)
     for key in jax.tree.leaves(self.key):
         require_served_key(key)
+    if not all(map(_is_real_scalar, (t0, t0 if t1 is None else t1, self.t0, self.t1, self.tol))):
+        raise Fallback(Reason.SHAPE)
     t0 = library.eqxi.nondifferentiable(t0, name="t0")
     t0, t1 = (self.t0, t0) if t1 is None else (t0, library.eqxi.nondifferentiable(t1, name="t1"))
     # Python numbers are subtracted here, before `jit` rounds them, as they are in Diffrax.
@@ -50,7 +62,13 @@ def _evaluate(self: Any, t0: Any, t1: Any = None, left: bool = True, use_levy: b
     return self.levy_area(**fields) if use_levy else fields["W"]
 
 
-def _elapsed(t0: Any, t1: Any) -> jax.Array:
+def _is_real_scalar(value: object) -> bool:
+    if isinstance(value, np.generic | np.ndarray | jax.Array):
+        return value.ndim == 0 and value.dtype.kind in "biufV"
+    return isinstance(value, int | float)
+
+
+def _elapsed(t0: "Time", t1: "Time") -> jax.Array:
     """Unsigned times may run backwards, too."""
     if jnp.result_type(t0, t1).kind == "u":
         return jnp.where(t1 < t0, -1.0, 1.0) * (jnp.maximum(t0, t1) - jnp.minimum(t0, t1))
