@@ -1,6 +1,7 @@
 """The kernels against jnp, on every instruction set, where vectors, tiles and threads end."""
 
 import dataclasses
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -210,13 +211,33 @@ def test_handler_refuses_a_malformed_call(change, message):
     load_library("cpu")
     call = {"law": "bits", "generator": "threefry2x32", "shape": [8], "dtype": np.uint32}
     call |= {"keys": (2,), "starts": (2,), "parameters": [], "is_cut": False} | change
-    with pytest.raises(Exception, match=message):
-        jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct((1, 8), call["dtype"]))(
-            np.zeros(call["keys"], np.uint32),
-            np.zeros(call["starts"], np.uint32),
-            *call["parameters"],
-            law=call["law"],
-            generator=call["generator"],
-            shape=np.array(call["shape"], np.int64),
-            is_cut=call["is_cut"],
-        ).block_until_ready()
+    draw = functools.partial(
+        jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct((1, 8), call["dtype"])),
+        law=call["law"],
+        generator=call["generator"],
+        shape=np.array(call["shape"], np.int64),
+        is_cut=call["is_cut"],
+    )
+    keys, starts = (np.zeros(call[name], np.uint32) for name in ("keys", "starts"))
+    program = jax.jit(draw)
+    # The first execution checks the call, so the second must not find it approved.
+    for _ in range(2):
+        with pytest.raises(Exception, match=message):
+            program(keys, starts, *call["parameters"]).block_until_ready()
+
+
+@pytest.mark.parametrize("size", [40, 2**17])
+def test_each_execution_of_a_call_reads_its_own_buffers(size):
+    """Threads make the first executions at once."""
+
+    def draw(seed, p):
+        key = jax.random.key(seed)
+        return keyrng.bits(key, (size,)), keyrng.choice(key, 300, p=p)
+
+    seeds, weights = np.arange(8), np.eye(8, 300, dtype=np.float32)
+    with keyrng.backend("native"):
+        program = jax.jit(draw).lower(seeds[0], weights[0]).compile()
+    with ThreadPoolExecutor(4) as pool:
+        for seed, (bits, pick) in enumerate(pool.map(program, seeds, weights)):
+            assert_same(bits, jax.random.bits(jax.random.key(seed), (size,)))
+            assert pick == seed

@@ -24,6 +24,9 @@ extern "C" XLA_FFI_Error* keyrng_draw(XLA_FFI_CallFrame* frame) {
   metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, 0, 999};
   return nullptr;
 }
+extern "C" XLA_FFI_Error* keyrng_draw_instantiate(XLA_FFI_CallFrame* frame) {
+  return keyrng_draw(frame);
+}
 """
 # Finds libraries in one folder alone, then draws twice and prints the report.
 WITH_FOLDER = """

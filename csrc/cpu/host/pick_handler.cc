@@ -8,6 +8,7 @@
 #include "call/export.h"
 #include "cpu/host/huge_pages.h"
 #include "cpu/host/isa.h"
+#include "cpu/host/plans.h"
 #include "cpu/host/threads.h"
 #include "cpu/picks/job.h"
 
@@ -65,29 +66,35 @@ struct RowType {
   }
 };
 
-// Completes the job, if the buffers are those of the named operation.
+struct PickPlan {
+  RowJob job;  // without its buffers and threads
+  int operand_count;
+  bool is_scaled;
+};
+
+// Completes the plan, if the buffers are those of the named operation.
 bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBuffer& output,
-            RowJob& job) {
+            PickPlan& plan) {
+  RowJob& job = plan.job;
   const RowType real{job.type == ScoreType::kFloat64 ? ffi::F64 : ffi::F32, 1};
-  const auto read = [&](size_t i, RowType type, const void*& data, bool& is_shared) {
+  const auto fits = [&](size_t i, RowType type, bool& is_shared) {
     const auto operand = operands.get<ffi::AnyBuffer>(i);
     if (!operand) return false;
     is_shared = type.length == 1 && operand->element_count() == 1;
-    data = operand->untyped_data();
     return type.describes(*operand, is_shared ? 1 : job.rows);
   };
   const auto accepts = [&](RowOperation operation, std::initializer_list<RowType> types,
                            RowType result, bool takes_scaling = false) {
-    const size_t count = types.size();
-    const bool is_scaled = takes_scaling && !job.are_weights && operands.size() == count + 2;
-    if (!(is_scaled || operands.size() == count) || !result.describes(output, job.rows)) {
+    const size_t count = plan.operand_count = types.size();
+    plan.is_scaled = takes_scaling && !job.are_weights && operands.size() == count + 2;
+    if (!(plan.is_scaled || operands.size() == count) || !result.describes(output, job.rows)) {
       return false;
     }
     for (size_t i = 0; i < count; ++i) {
-      if (!read(i, types.begin()[i], job.operands[i], job.is_shared[i])) return false;
+      if (!fits(i, types.begin()[i], job.is_shared[i])) return false;
     }
-    for (size_t i = 0; is_scaled && i < 2; ++i) {
-      if (!read(count + i, real, job.scaling[i], job.is_scaling_shared[i])) return false;
+    for (size_t i = 0; plan.is_scaled && i < 2; ++i) {
+      if (!fits(count + i, real, job.is_scaling_shared[i])) return false;
     }
     // The logarithms of weights are read like scores, so one number cannot serve all rows.
     if (operation == RowOperation::kGumbelTopK && job.is_shared[1] && job.rows > 1) return false;
@@ -120,31 +127,51 @@ bool decode(std::string_view name, ffi::RemainingArgs operands, const ffi::AnyBu
                                 accepts(RowOperation::kResample, {{ffi::U32, count}}, indices));
 }
 
-ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs operands,
-                ffi::Result<ffi::AnyBuffer> output, std::string_view operation, int64_t width,
-                bool are_weights, bool is_lenient) {
-  if (output->element_count() == 0) return ffi::Error::Success();
+using PickSlot = PlanSlot<PickPlan>;
+
+// An empty output gives a job of no rows.
+ffi::Error plan_pick(PickSlot* slot, ffi::AnyBuffer scores, ffi::RemainingArgs operands,
+                     ffi::Result<ffi::AnyBuffer> output, std::string_view operation, int64_t width,
+                     bool are_weights, bool is_lenient) {
+  PickPlan plan = {};
+  if (output->element_count() == 0) {
+    slot->keep(plan);
+    return ffi::Error::Success();
+  }
   const std::optional<ScoreType> type = score_type(scores.element_type());
   const int64_t length = row_length(scores);
   if (!type || length < 1 || length > INT32_MAX) {
     return ffi::Error::InvalidArgument("keyrng: scores must be rows of 1 to 2^31 - 1 floats");
   }
-  PoolThreads threads(pool);
-  RowJob job{};
+  RowJob& job = plan.job;
   job.type = *type;
-  job.scores = scores.untyped_data();
   job.rows = scores.element_count() / length;
   job.length = length;
-  job.output = output->untyped_data();
   job.output_length = row_length(*output);
   job.width = width;
   job.are_weights = are_weights;
   job.is_lenient = is_lenient;
-  job.threads = &threads;
-  if (!decode(operation, operands, *output, job)) {
+  if (!decode(operation, operands, *output, plan)) {
     return ffi::Error::InvalidArgument("keyrng: these buffers do not suit the operation " +
                                        std::string(operation));
   }
+  slot->keep(plan);
+  return ffi::Error::Success();
+}
+
+ffi::Error pick(ffi::ThreadPool pool, PickSlot* slot, ffi::RemainingArgs operands,
+                ffi::Result<ffi::AnyBuffer> output) {
+  const PickPlan* plan = slot->plan();
+  if (plan->job.rows == 0) return ffi::Error::Success();
+  PoolThreads threads(pool);
+  RowJob job = plan->job;
+  int next = 0;
+  const auto data = [&] { return operands.get<ffi::AnyBuffer>(next++)->untyped_data(); };
+  job.scores = data();
+  for (int i = 0; i < plan->operand_count; ++i) job.operands[i] = data();
+  for (int i = 0; plan->is_scaled && i < 2; ++i) job.scaling[i] = data();
+  job.output = output->untyped_data();
+  job.threads = &threads;
 
   ask_for_huge_pages(job.output, output->size_bytes());
   switch (job.operation) {
@@ -163,19 +190,31 @@ ffi::Error pick(ffi::ThreadPool pool, ffi::AnyBuffer scores, ffi::RemainingArgs 
 
 }  // namespace
 
+KEYRNG_EXPORT XLA_FFI_Error* keyrng_pick_instantiate(XLA_FFI_CallFrame* frame) {
+  return PickSlot::instantiate(frame);
+}
+
 KEYRNG_EXPORT XLA_FFI_Error* keyrng_pick(XLA_FFI_CallFrame* frame) {
+  const auto planner = [] {
+    return ffi::Ffi::Bind()
+        .Ctx<ffi::State<PickSlot>>()
+        .Arg<ffi::AnyBuffer>()
+        .RemainingArgs()
+        .Ret<ffi::AnyBuffer>()
+        .Attr<std::string_view>("operation")
+        .Attr<int64_t>("width")
+        .Attr<bool>("are_weights")
+        .Attr<bool>("is_lenient")
+        .To(plan_pick);
+  };
   static auto* handler = ffi::Ffi::Bind()
                              .Ctx<ffi::ThreadPool>()
-                             .Arg<ffi::AnyBuffer>()
+                             .Ctx<ffi::State<PickSlot>>()
                              .RemainingArgs()
                              .Ret<ffi::AnyBuffer>()
-                             .Attr<std::string_view>("operation")
-                             .Attr<int64_t>("width")
-                             .Attr<bool>("are_weights")
-                             .Attr<bool>("is_lenient")
                              .To(pick)
                              .release();
-  return handler->Call(frame);
+  return PickSlot::execute(frame, planner, [=](const PickPlan&) { return handler->Call(frame); });
 }
 
 }  // namespace keyrng

@@ -125,13 +125,14 @@ def _load(path: Path, platform: str) -> Library:
 
 def _register_handlers(handle: ctypes.CDLL, platform: str) -> None:
     for name in _text_from(handle.keyrng_handlers).split():
-        handler = jax.ffi.pycapsule(getattr(handle, name))
+        # On a CPU the first stage makes room for the call's plan. On a GPU it loads the kernels,
+        # which must not happen inside a graph capture.
+        first = "instantiate" if platform == "cpu" else "initialize"
+        symbols = {first: f"{name}_{first}", "execute": name}
+        stages = {stage: jax.ffi.pycapsule(handle[symbol]) for stage, symbol in symbols.items()}
         if platform == "cpu":
-            register_cpu_handler(name, handler)
+            register_cpu_handler(name, stages)
         else:
-            # The first stage loads the kernels, which must not happen inside a graph capture.
-            initialize = jax.ffi.pycapsule(getattr(handle, f"{name}_initialize"))
-            stages = {"initialize": initialize, "execute": handler}
             jax.ffi.register_ffi_target(name, stages, platform="CUDA")
         jax.ffi.register_ffi_target_as_batch_partitionable(name)
 
