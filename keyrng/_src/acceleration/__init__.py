@@ -23,7 +23,8 @@ def accelerate(enabled: bool = True, *, samplers: bool = False) -> None:
     """Make `jax.random` itself run on keyrng, in your code and inside libraries.
 
     Plain `accelerate()` computes JAX's ThreeFry bits with keyrng's CPU kernels, and draws ahead in
-    scans. Every draw keeps its value. `samplers=True` also puts keyrng's samplers behind
+    scans. Every key and random bit stays JAX's, though XLA may round a float beside a kernel
+    otherwise in its last bits. `samplers=True` also puts keyrng's samplers behind
     `jax.random`, and behind those that NumPyro, TensorFlow Probability, BlackJAX and Diffrax have
     of their own. That is much faster for `gamma`, `poisson` and the like. Draws then follow the
     same distributions with other values. Keys, bits, arguments, shapes and dtypes stay as they are.
