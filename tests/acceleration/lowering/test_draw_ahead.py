@@ -217,7 +217,7 @@ def test_a_generator_that_is_not_exact_under_vmap_stays_in_the_loop(plans, impl)
     assert not plans
 
 
-@pytest.mark.parametrize("backend", ["auto", "jnp"])
+@pytest.mark.parametrize("backend", ["auto", pytest.param("jnp", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize(
     "step",
     [
@@ -245,6 +245,22 @@ def test_a_small_result_by_way_of_a_large_array_takes_no_more_memory(backend, st
         without = scratch()
         keyrng.accelerate()
         assert scratch() <= without + planning.MOST_BYTES
+
+
+def test_unrolled_steps_do_not_hold_their_large_arrays_together(plans):
+    def program(key):
+        def step(key, _):
+            key, subkey = random.split(key)
+            return key, abs(jnp.diff(jnp.sin(jnp.arange(1e5) * random.uniform(subkey)))).max()
+
+        return lax.scan(step, key, length=66, unroll=4)
+
+    def scratch():
+        return jax.jit(program).lower(KEY).compile().memory_analysis().temp_size_in_bytes
+
+    without = scratch()
+    keyrng.accelerate()
+    assert scratch() <= without + planning.MOST_BYTES and plans
 
 
 @pytest.mark.parametrize("devices", [1, 4])
@@ -315,6 +331,7 @@ def test_a_reduction_keeps_its_nans(samplers):
 
 ROUNDING = {
     "wald": lambda key: random.wald(key, 1.3, (3,)),
+    "maxwell": lambda key: random.maxwell(key, (20,)),
     "wald far out": lambda key: random.wald(key, 3000.0, (3,)),
     "bounds": lambda key: random.uniform(key, (3,), minval=0.1, maxval=1.1),
     "bounds by element": lambda key: random.uniform(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
@@ -13,6 +14,11 @@ from keyrng._src.acceleration.lowering.draw_ahead.body import (
     flat_body,
     needed_for,
 )
+from keyrng._src.acceleration.lowering.draw_ahead.memory import (
+    MOST_BYTES,
+    may_unroll,
+    steps_that_fit,
+)
 from keyrng._src.acceleration.lowering.draw_ahead.movable import (
     Trait,
     fixed_values,
@@ -22,11 +28,14 @@ from keyrng._src.acceleration.lowering.draw_ahead.movable import (
 from keyrng._src.backends.primitive import DrawTask
 from keyrng._src.backends.task import task_of
 from keyrng._src.jax_support.internals.jaxprs import Scan, all_equations, called_parameter
-from keyrng._src.jax_support.internals.types import in_words, is_array_on_device, is_key_type
+from keyrng._src.jax_support.internals.types import (
+    in_words,
+    is_array_on_device,
+    is_key_type,
+    type_of,
+)
 from keyrng._src.laws.integers import BLOCK
 
-MOST_BYTES = 2**19
-"""What is drawn ahead stays in an L2 cache until the loop reads it."""
 _MOST_STEPS = 512
 _LEAST_STEPS = 16
 """With fewer steps at once, the further loops cost about what the kernels save."""
@@ -118,28 +127,28 @@ def _chained(body: Body, independent: list[int], moved: list[Operation]) -> list
         )
 
 
-def _copies_scores(operation: Operation, fixed: set[Value]) -> bool:
-    """Steps share the scores of their picks only if nothing but the random words changes."""
-    if operation.name != "keyrng_rows":
-        return False
-    is_random = operation.equation.params["request"].operation.is_random
-    return not (is_random and fixed.issuperset(operation.inputs[2:]))
+def _summed_apart_from_state(
+    body: Body, independent: list[int], movable: dict[Value, Trait]
+) -> set[Value]:
+    """What lies between JAX's bits and a sum of draws alone, as in its `maxwell`.
+
+    The order of a sum follows the code that XLA fuses into it, so all of that stays in the loop.
+    """
+    stateful = {value for place, value in enumerate(body.carried) if place not in independent}
+    terms: list[Value] = []
+    for operation in body.operations:
+        if not stateful.isdisjoint(operation.inputs):
+            stateful.update(operation.outputs)
+        elif any(map(_sums_floats, all_equations([operation.equation]))):
+            terms += operation.inputs
+    fused = [each for each in body.operations if each.name not in ("random_bits", "dot_general")]
+    values = (value for each in needed_for(terms, fused) for value in each.outputs)
+    return {value for value in values if Trait.JAX_BITS in movable.get(value, Trait.EXACT)}
 
 
-def _bytes_per_step(ahead: list[Operation], kept: list[Value], fixed: set[Value]) -> int:
-    """The most that is alive at one time, if XLA fuses nothing."""
-
-    def size(value: Value) -> int:
-        return value.aval.size * value.aval.dtype.itemsize
-
-    alive, most = set(kept), sum(map(size, kept))
-    for operation in reversed(ahead):
-        touched = {*operation.inputs, *operation.outputs}
-        if not fixed.issuperset(operation.outputs):
-            counted = touched if _copies_scores(operation, fixed) else touched - fixed
-            most = max(most, sum(map(size, alive | counted)))
-        alive = alive.difference(operation.outputs) | set(operation.inputs) - fixed | set(kept)
-    return most
+def _sums_floats(equation: JaxprEqn) -> bool:
+    is_sum = equation.primitive.name in ("reduce_sum", "reduce_prod")
+    return is_sum and jnp.issubdtype(type_of(equation.outvars[0]).dtype, np.inexact)
 
 
 def plan_for(scan: Scan) -> Plan | str:
@@ -166,7 +175,9 @@ def plan_for(scan: Scan) -> Plan | str:
     effects = [operation for operation in body.operations if operation.equation.effects]
     wanted = [*results, *(value for operation in effects for value in operation.inputs)]
     history = [body.carried[place] for place in chained]
-    early = history + [v for each in moved for v in each.outputs if Trait.OPEN not in movable[v]]
+    summed = _summed_apart_from_state(body, independent, movable)
+    stored = (value for each in moved for value in each.outputs if value not in summed)
+    early = history + [value for value in stored if Trait.OPEN not in movable[value]]
     needed = {*effects, *needed_for(wanted, body.operations, set(early))}
     rest = [operation for operation in body.operations if operation in needed]
     read = {*results, *(value for operation in rest for value in operation.inputs)}
@@ -175,8 +186,9 @@ def plan_for(scan: Scan) -> Plan | str:
     if not _has_draw([operation for operation in ahead if operation.outputs[0] in movable]):
         return STAYS
 
-    size = _bytes_per_step(ahead, list({*history, *handed_over}), fixed)
-    most = min(_MOST_STEPS, MOST_BYTES // max(size, 1)) // scan.unroll
+    if not may_unroll(rest, scan.unroll):
+        scan = scan._replace(unroll=1)
+    most = min(_MOST_STEPS, steps_that_fit(ahead, {*history, *handed_over}, fixed)) // scan.unroll
     if most * scan.unroll < _LEAST_STEPS:
         return f"the draws of {_LEAST_STEPS} steps would not fit in {MOST_BYTES // 1024} KiB"
     # Chunks of equal length waste the fewest draws in the last one.
