@@ -46,6 +46,7 @@ nav:
   - Guides:
       - accelerate.md
       - picks.md
+      - truncation.md
       - sdes.md
       - keys.md
       - porting.md

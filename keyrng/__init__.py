@@ -72,6 +72,7 @@ from keyrng._src.samplers.multivariate.vonmises_fisher import vonmises_fisher
 from keyrng._src.samplers.multivariate.wishart import wishart
 from keyrng._src.samplers.orders.permutation import permutation, permuted_index
 from keyrng._src.samplers.paths.brownian import brownian
+from keyrng._src.samplers.truncation.truncated import truncated
 from keyrng._src.version import __version__ as __version__
 
 __all__ = [
@@ -140,6 +141,7 @@ __all__ = [
     "threefry2x32",
     "to_string",
     "triangular",
+    "truncated",
     "truncated_logits",
     "truncated_normal",
     "uniform",

@@ -11,8 +11,8 @@ import keyrng
 from keyrng._src.jax_support.workarounds import rounding
 from keyrng._src.numerics.float_pairs import to_pair
 from tests.accelerators.h100 import Program, needs_plugin
-from tests.samplers.contract import Trial, families, is_float
-from tests.samplers.test_contract import assert_agree
+from tests.samplers.contract import Trial, is_float
+from tests.samplers.test_contract import TRANSFORMED, assert_agree
 from tests.support import assert_same, host, use_backend
 
 pytestmark = [pytest.mark.thorough, needs_plugin]
@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.thorough, needs_plugin]
 WORDS = np.uint32([0, 23])
 SIZE = 4096
 ONE = np.float32(1)
-SAMPLERS = [s for family in families().values() for s in family if s.module is keyrng]
+SAMPLERS = [s for s in TRANSFORMED if s.module is keyrng]
 # The GPU's linear algebra and sorts are calls into libraries, which cannot run here.
 CALLS_LIBRARIES = {"multivariate_normal", "orthogonal", "wishart"}
 # The CPU's compiler aborts on the GPU's form of this one.

@@ -16,12 +16,13 @@ from scipy import stats
 import keyrng
 from keyrng._src.jax_support.internals.lowering import lower_fun, lowering_rules, register_lowering
 from tests.picks.test_kernels import make_logits
-from tests.samplers.contract import Projection, Trial, families
+from tests.samplers.contract import Projection, Trial
 from tests.samplers.fit import assert_fits
+from tests.samplers.test_contract import TRANSFORMED
 from tests.support import assert_same, host, use_backend
 
 KEY = keyrng.key(6)
-SAMPLERS = [s for family in families().values() for s in family if s.module is keyrng]
+SAMPLERS = [s for s in TRANSFORMED if s.module is keyrng]
 ROUGH = re.compile(
     r"stablehlo\.(log|exponential|logistic|power|sine|cosine|tan)(?!\w*\b.*HIGHEST).*"
 )

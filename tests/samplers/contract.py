@@ -90,6 +90,8 @@ class Sampler:
     has_kernel: bool = True
     """If not, the backend only supplies draws that other samplers test, so jnp, which is slow to
     compile, is run with Philox in 32 and 64 bits only."""
+    is_transformed: bool = True
+    """False where another variant takes the same code through transformations and compilers."""
     size: int = 2**18
     """The number of draws that a distribution is tested on."""
     with_both_generators: Sequence[str] = ()

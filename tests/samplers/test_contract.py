@@ -40,6 +40,7 @@ from tests.samplers.fit import assert_fits
 from tests.support import BACKENDS, IMPLS, each_isa, jax_samplers, use_backend
 
 FAMILY = {sampler: family for family, samplers in families().items() for sampler in samplers}
+TRANSFORMED = [sampler for sampler in FAMILY if sampler.is_transformed]
 # More than a vector of lanes, and not a whole number of them.
 SHORT = 20
 # These stand for the other samplers, whose further transformations are thorough tests.
@@ -50,9 +51,9 @@ def unless_basic(sampler):
     return [] if sampler.name in BASIC else [pytest.mark.thorough]
 
 
-def for_samplers(applies=lambda sampler: True):
+def for_samplers(applies=lambda sampler: True, among=TRANSFORMED):
     chosen = [
-        pytest.param(s, id=f"{FAMILY[s]}-{s}", marks=unless_basic(s)) for s in FAMILY if applies(s)
+        pytest.param(s, id=f"{FAMILY[s]}-{s}", marks=unless_basic(s)) for s in among if applies(s)
     ]
     return pytest.mark.parametrize("sampler", chosen)
 
@@ -76,7 +77,7 @@ def on_backends(rows):
 
 
 def for_samplers_and_backends(applies=lambda sampler: True):
-    rows = [(sampler.has_kernel, sampler) for sampler in FAMILY if applies(sampler)]
+    rows = [(sampler.has_kernel, sampler) for sampler in TRANSFORMED if applies(sampler)]
     return pytest.mark.parametrize(
         "sampler, backend", list(on_backends(rows)), indirect=["backend"]
     )
@@ -291,7 +292,7 @@ def test_out_sharding_places_the_same_draws(batch):
     assert_agree(batch.first, sharded, expected)
 
 
-@for_samplers(lambda sampler: sampler.invalid)
+@for_samplers(lambda sampler: sampler.invalid, among=FAMILY)
 def test_invalid_parameters_raise_or_give_the_documented_value(batch, backend):
     for change in batch.sampler.invalid:
         parameters = batch.changed(change)

@@ -17,7 +17,7 @@ from keyrng._src.generators.stream import Stream
 from keyrng._src.jax_support.workarounds import accuracy
 from keyrng._src.laws.law import WIDE_FLOATS, Kernels, Law
 from keyrng._src.laws.tables.hazard import DOUBLE_EXCESS, SINGLE_EXCESS
-from keyrng._src.laws.uniform import SIGNED, round_down
+from keyrng._src.laws.uniform import SIGNED, round_down, shares
 from keyrng._src.numerics.elementary import polynomial
 
 
@@ -60,22 +60,17 @@ def interval_between(lower: jax.Array, upper: jax.Array) -> Interval:
     return Interval(lower, upper, anchor, excess, densities, (low, high), mass)
 
 
-def _shares(signed: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """u and 1 - u."""
-    return jnp.where(signed > 0, signed, 1 + signed), jnp.where(signed > 0, 1 - signed, -signed)
-
-
 def _tails(signed: jax.Array, interval: Interval) -> tuple[jax.Array, jax.Array]:
     """The quantile's tail if it is negative, and if it is positive. The smaller is the true one."""
-    below, above = _shares(signed)
+    below, above = shares(signed)
     return interval.tails[0] + below * interval.mass, interval.tails[1] + above * interval.mass
 
 
-def _distance(depth: jax.Array, interval: Interval) -> jax.Array:
+def distance_beyond(anchor: jax.Array, anchor_excess: jax.Array, depth: jax.Array) -> jax.Array:
     """How far beyond the anchor log Q has fallen by `depth`."""
-    anchor, rate = interval.anchor, interval.anchor + interval.anchor_excess
+    rate = anchor + anchor_excess
     # A parabola, whose curvature rises from the anchor's towards 1, comes within 1 %.
-    curvature = 1 - (1 - rate * interval.anchor_excess) * (4.3 + 0.27 * depth) / (4.3 + depth)
+    curvature = 1 - (1 - rate * anchor_excess) * (4.3 + 0.27 * depth) / (4.3 + depth)
     distance = 2 * depth / (rate + jnp.sqrt(rate * rate + 2 * curvature * depth))
     # Each of Halley's steps cubes the error.
     for _ in range(2 if depth.dtype == np.float64 else 1):
@@ -89,13 +84,12 @@ def _distance(depth: jax.Array, interval: Interval) -> jax.Array:
 def quantile(signed: jax.Array, interval: Interval) -> jax.Array:
     """The value at a `SIGNED` uniform. Rounding may put it just outside the interval."""
     if_negative, if_positive = _tails(signed, interval)
-    size = interval.anchor + _distance(
-        -accuracy.log(jnp.minimum(if_negative, if_positive)), interval
-    )
+    depth = -accuracy.log(jnp.minimum(if_negative, if_positive))
+    size = interval.anchor + distance_beyond(interval.anchor, interval.anchor_excess, depth)
     is_negative = (interval.upper <= 0) | ((interval.lower < 0) & (if_negative < if_positive))
 
     # Where the density hardly changes, the tails cancel. There a series bends the uniform instead.
-    width, (below, above) = interval.upper - interval.lower, _shares(signed)
+    width, (below, above) = interval.upper - interval.lower, shares(signed)
     tilt = width * (interval.lower + width / 2)
     bend = (above - below) * (tilt * tilt + width * width / 2) / 6 - tilt / 2
     end = jnp.where(signed > 0, interval.lower, interval.upper)
@@ -114,7 +108,7 @@ def long_normal(signed: jax.Array) -> jax.Array:
 
 def slopes(value: jax.Array, signed: jax.Array, interval: Interval) -> tuple[jax.Array, jax.Array]:
     """The derivatives of the quantile in the lower and the upper bound."""
-    below, above = _shares(signed)
+    below, above = shares(signed)
     density = hazard(abs(value.clip(interval.lower, interval.upper))) * jnp.minimum(
         *_tails(signed, interval)
     )

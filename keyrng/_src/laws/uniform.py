@@ -31,6 +31,11 @@ def signed_double(wide: Wide) -> jax.Array:
     return (high + (low + 0.5) * 2.0**-32) * 2.0**-32
 
 
+def shares(signed: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """u and 1 - u, from a `SIGNED` uniform."""
+    return jnp.where(signed > 0, signed, 1 + signed), jnp.where(signed > 0, 1 - signed, -signed)
+
+
 def round_down(x: jax.Array, dtype: np.dtype) -> jax.Array:
     """The largest number of a narrower float dtype that is at most the float32 x.
 

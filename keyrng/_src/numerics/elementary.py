@@ -25,6 +25,11 @@ def shifted_log(x: jax.Array, is_shifted: jax.Array) -> jax.Array:
     return accuracy.log(total) + jnp.where(is_shifted, x - (total - 1), 0)
 
 
+def log_one_plus(x: jax.Array) -> jax.Array:
+    """log(1 + x), for a finite x of any size."""
+    return shifted_log(jnp.where(x < 1, x, 1 + x), x < 1)
+
+
 def times_exp(factor: jax.Array, exponent: jax.Array) -> jax.Array:
     """factor * exp(exponent), also where the second alone would leave the dtype's range."""
     half = accuracy.exp(exponent / 2)

@@ -101,7 +101,7 @@ def _negative_binomial(
 
 def split_mean(n: Pair, p: Pair) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The rate's anchor, the odds of a failure, and what the mean exceeds the anchor by."""
-    odds = _odds(p)
+    odds = failure_odds(p)
     mean = n.high * odds.high
     is_anchored = n.high >= ANCHORED_FROM
     # A count that is sure to overflow gets a fixed rate.
@@ -113,7 +113,7 @@ def split_mean(n: Pair, p: Pair) -> tuple[jax.Array, jax.Array, jax.Array]:
     return jnp.where(overflows, CEILING, anchor), jnp.where(overflows, 0, odds.high), rest
 
 
-def _odds(p: Pair) -> Pair:
+def failure_odds(p: Pair) -> Pair:
     """(1 - p) / p, where a `p` outside [0, 1] counts as the nearer end."""
     is_inside = (p.high > 0) & ((p.high < 1) | ((p.high == 1) & (p.low < 0)))
     high = jnp.where(p.high < 1, at_least_tiny(p.high), 1)

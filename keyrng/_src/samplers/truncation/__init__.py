@@ -1,0 +1,1 @@
+"""`truncated`: the laws of other samplers, on an interval."""
