@@ -178,15 +178,17 @@ struct TileWords {
     constexpr uint32_t kStep = RowBatch::kWordsPerVector;
     const U32 high = splat<U32>(uint32_t(first_block >> 32));
     U32 low = (kSparse ? sparse_block_numbers() : lane_numbers()) + uint32_t(first_block - kStep);
-    const auto next = [&](Key<U32>& key) __attribute__((always_inline)) {
+    const auto next = [&](Key<U32> & key) __attribute__((always_inline)) {
       key = row_key;
       return Halves<U32>{high, low += kStep};
     };
     for (; blocks > kHalfBatchBlocks; blocks -= 2 * kHalfBatchBlocks) {
       target = store_bundle<kForm, RowBatch>(target, prefetch_distance, next);
     }
-    if (blocks > 0) {
+    if (blocks > int(kStep)) {
       store_bundle<kForm, Bundle<kAlong / 2, kSparse>>(target, prefetch_distance, next);
+    } else if (blocks > 0) {
+      store_bundle<kForm, Bundle<1, kSparse>>(target, prefetch_distance, next);
     }
   }
 
@@ -195,7 +197,7 @@ struct TileWords {
   static void across_rows(const Tile& tile, const RowKeys& keys, int blocks_per_row,
                           uint32_t* target, uintptr_t prefetch_distance) {
     LaneCursor cursor(blocks_per_row);
-    const auto next = [&](Key<U32>& key) __attribute__((always_inline)) {
+    const auto next = [&](Key<U32> & key) __attribute__((always_inline)) {
       key = key_from(keys, [&](const uint32_t* words) { return cursor.pick(words); });
       const Halves<U32> start = {cursor.pick(tile.start_high_), cursor.pick(tile.start_low_)};
       const Halves<U32> counter = add(shift_right<Gen::shift(kForm)>(start), cursor.column);
@@ -217,7 +219,7 @@ struct TileWords {
       const U32 lanes = load<U32>(per_row + row);
       return kBlocks == 1 ? lanes : zip(lanes, lanes).low;
     };
-    const auto next = [&](Key<U32>& key) __attribute__((always_inline)) {
+    const auto next = [&](Key<U32> & key) __attribute__((always_inline)) {
       key = key_from(keys, own);
       const Halves<U32> start = {own(tile.start_high_), own(tile.start_low_)};
       row += kLanes / kBlocks;

@@ -47,14 +47,18 @@ def assert_kernel_agrees(draw, *arguments):
                 assert (host(draw(*arguments)) != definition).mean() <= BORDERLINE, isa
 
 
-# Short rows, few draws from a row with and without fused levels, and many draws, with and without
-# threads.
+# Short rows, batches of longer ones, few draws from a row with and without fused levels, and many
+# draws, with and without threads.
 @pytest.mark.parametrize(
     ("rows", "length", "draws", "dtype"),
     [
         (1001, 3, 1, "float16"),
         (37, 21, 3, "float64"),
+        (37, 145, 2, "float32"),
         (9, 16_391, 5, "bfloat16"),
+        thorough(2001, 33, 1, "bfloat16"),
+        thorough(17, 2048, 1, "float32"),
+        thorough(3, 203, 2, "float32"),
         (7, 301, 2001, "float32"),
         thorough(70_001, 4, 1, "float32"),
         thorough(19, 128, 7, "bfloat16"),

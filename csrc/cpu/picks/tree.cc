@@ -1,6 +1,7 @@
 // Weighted picks by a walk down a tree of sums. Twin of keyrng/_src/picks/sum_tree.py.
 //
-// The three ways through a job that follow do the same arithmetic, so they give the same picks.
+// The four ways through a job that follow do the same arithmetic, so they give the same picks.
+#include "cpu/picks/row_batch.h"
 #include "cpu/picks/runs.h"
 #include "cpu/picks/share_table.h"
 #include "cpu/picks/stored_tree.h"
@@ -14,6 +15,7 @@ template <class S, class Weighing>
 class Picker {
   using T = RealFor<S>;
   using V = Vector<T>;
+  using Batch = RowBatch<T>;
   static constexpr int kStep = kLanesIn<V>;
 
  public:
@@ -28,17 +30,22 @@ class Picker {
 
   void run() const {
     const int64_t work = job_.rows * (length_ + work_per_draw() * draws_);
+    // Many rows with few draws each can fill a vector's lanes between them.
+    const bool has_lanes = job_.rows >= 4 && draws_ <= 2 * kLanes;
     if (job_.operation == RowOperation::kSumTree) {
       store_trees();
     } else if (job_.operation == RowOperation::kPickFromTree) {
       walk_stored_trees();
-    } else if (job_.rows >= 4 && length_ <= 128 && draws_ <= 2 * kLanes) {
+    } else if (has_lanes && length_ <= (draws_ < 4 ? 32 : 128)) {
       int width_bits = __builtin_ctz(kLanes);
       while (width_bits < 8 && length_ << width_bits <= 1024 && 1 << width_bits < job_.rows) {
         ++width_bits;
       }
       share(job_, divide_up(job_.rows, 1 << width_bits), work,
             [&](int64_t first, int64_t end) { short_rows(first, end, width_bits); });
+    } else if (has_lanes && length_ <= Batch::kLongestRow) {
+      share(job_, divide_up(job_.rows, Batch::kRows), work,
+            [&](int64_t first, int64_t end) { medium_rows(first, end); });
     } else if (draws_ <= 2 + length_ / 64) {
       share(job_, job_.rows, work, [&](int64_t first, int64_t end) { few_draws(first, end); });
     } else {
@@ -111,6 +118,29 @@ class Picker {
       }
       const int64_t at = first_row * draws_ + first;
       table.walk(words_ + 2 * at, count, places, output_ + at);
+    }
+  }
+
+  void medium_rows(int64_t first_batch, int64_t end_batch) const {
+    const Scratch<T> storage(job_, Batch::size_for(length_));
+    const Scratch<Weighing> weighings(job_, Batch::kRows);
+    if (!storage || !weighings) return;
+    const Batch batch(levels_, storage);
+    for (int64_t number = first_batch; number < end_batch; ++number) {
+      const int64_t first = number * Batch::kRows;
+      const int rows = lesser<int64_t>(Batch::kRows, job_.rows - first);
+      for (int row = 0; row < rows; ++row) store(weighings + row, weighing_of(first + row));
+      for (int row = 0; row < rows; ++row) {
+        weighings[row].with_quickest(
+            [&](const auto& weigh) { batch.weigh(row, scores_ + (first + row) * length_, weigh); });
+      }
+      batch.add_up(rows);
+      for (int64_t at = first * draws_; at < (first + 1) * draws_; ++at) {
+        batch.walk(rows, words_ + 2 * at, draws_, output_ + at);
+      }
+      for (int row = 0; row < rows; ++row) {
+        settle(first + row, weighings[row], splat<V>(batch.total(row)), 0);
+      }
     }
   }
 
