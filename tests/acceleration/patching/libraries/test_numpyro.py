@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
 from numpyro import distributions as dist
@@ -140,3 +141,57 @@ def test_a_subclass_of_the_base_distribution_is_not_skipped():
     keyrng.accelerate(samplers=True)
     law = dist.TruncatedDistribution(Shifted(), high=0.0)
     assert law.sample(KEY) > 90 and reasons_of(law.sample, KEY) == [Reason.OVERRIDE]
+
+
+def offsets_by_mpmath(quantiles, start, room):
+    """How far beyond `start` these quantiles of a standard normal on `room` lie."""
+
+    def offset(quantile):
+        def tail(x):
+            return mpmath.ncdf(-start - x)
+
+        goal = mpmath.log((1 - quantile) * tail(0) + quantile * (tail(room) if room < INF else 0))
+        return mpmath.findroot(lambda x: mpmath.log(tail(x)) - goal, 0, solver="newton")
+
+    with mpmath.workdps(60):
+        start, room = mpmath.mpf(start), mpmath.mpf(room)
+        return np.float64([offset(mpmath.mpf(float(quantile))) for quantile in quantiles])
+
+
+# The distance of loc from 0, the scale, and the length of an interval that begins or ends at 0.
+CANCELLING = [(3, 0.001, 1), (3, 0.3, INF), (5, 1, 1e-6), (1e6, 1, INF), (0.5, 1000, 1e-3)]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_values_next_to_a_bound_far_from_loc_are_resolved(side):
+    gap, scale, length = np.float32(CANCELLING).T[:, :, None]
+
+    def draw(gap, scale, length):
+        low, high = (0.0, length) if side > 0 else (-length, 0.0)
+        return side * dist.TruncatedNormal(-side * gap, scale, low=low, high=high).sample(
+            KEY, (SIZE,)
+        )
+
+    rows = served(lambda: jax.vmap(draw)(gap, scale, length))[..., 0]
+    levels = np.linspace(0.05, 0.95, 10)
+    for values, (gap, scale, length) in zip(rows, CANCELLING, strict=True):
+        assert len(np.unique(values)) > 0.95 * SIZE and 0 < values.min() < values.max() <= length
+        quantiles = scale * offsets_by_mpmath(levels, gap / scale, length / scale)
+        # By the inequality of Dvoretzky, Kiefer and Wolfowitz, chance 1e-6 of failing.
+        assert abs((values[:, None] < quantiles).mean(0) - levels).max() < (7.3 / SIZE) ** 0.5
+
+
+def test_derivatives_next_to_a_bound_far_from_loc():
+    def mean(loc, scale, low):
+        # The second element does not cancel.
+        law = dist.TruncatedNormal(jnp.stack([loc, 0.0]), scale, low=low)
+        return law.sample(KEY, (SIZE,)).mean(0)[0]
+
+    # The mean is low + scale**2 / (low - loc), up to a share of 1e-6.
+    slopes = served(lambda: jax.grad(mean, (0, 1, 2))(-3.0, 0.001, 0.0))
+    np.testing.assert_allclose(slopes, [1e-6 / 9, 0.002 / 3, 1], rtol=5 / SIZE**0.5)
+
+
+def test_a_vanishing_scale_gives_the_nearest_value():
+    law = dist.TruncatedNormal(jnp.array([-90.0, 0.5, 90.0]), 1e-37, low=0.0, high=1.0)
+    assert served(lambda: law.sample(KEY)).tolist() == [0, 0.5, 1]

@@ -10,8 +10,8 @@ import numpy as np
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.acceleration.patching.parameters import aligned
 from keyrng._src.acceleration.patching.patch import Arguments, Patch, Result
+from keyrng._src.acceleration.patching.shifted_tails import scaled_truncated_normal
 from keyrng._src.arguments import Shape
-from keyrng._src.samplers.continuous.truncated_normal import truncated_normal
 from keyrng._src.samplers.discrete.binomial import binomial as binomial
 
 if TYPE_CHECKING:
@@ -34,16 +34,7 @@ def _truncated_normal(
     loc, scale, low, high = aligned(*(jnp.asarray(x).astype(result.dtype) for x in parameters))
     # NumPyro draws between reversed bounds too.
     low, high = jnp.where(high < low, high, low), jnp.where(high < low, low, high)
-
-    def standard(bound: jax.Array) -> jax.Array:
-        # An infinite bound would make every derivative NaN.
-        is_open = jnp.isinf(bound)
-        return jnp.where(is_open, bound, (jnp.where(is_open, 0, bound) - loc) / abs(scale))
-
-    draws = truncated_normal(key, standard(low), standard(high), result.shape, result.dtype)
-    loc, scale, low, high, draws = aligned(loc, scale, low, high, draws)
-    values = loc + abs(scale) * draws
-    return jnp.where(values < low, low, jnp.where(values > high, high, values))
+    return scaled_truncated_normal(key, result.shape, loc, abs(scale), low, high)
 
 
 _TAILS = "_tail_prob_at_low", "_tail_prob_at_high"
