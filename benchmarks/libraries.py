@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import harness
@@ -50,6 +51,24 @@ ROWS: dict[str, tuple[Callable[..., jax.Array], Any, float | None]] = {
         1.0,
         1,
     ),
+    "NumPyro TruncatedGamma(2.5, low=1)": (
+        in_numpyro(lambda a: dist.TruncatedGamma(a, low=1.0)),
+        2.5,
+        100,
+    ),
+    "NumPyro truncated StudentT(4), low=1": (
+        in_numpyro(lambda df: dist.TruncatedDistribution(dist.StudentT(df), 1.0)),
+        4.0,
+        20,
+    ),
+    **{
+        f"NumPyro truncated {base.__name__}, low=1": (
+            in_numpyro(partial(dist.TruncatedDistribution, base())),
+            1.0,
+            1,
+        )
+        for base in (dist.Cauchy, dist.Laplace, dist.Logistic)
+    },
     "TFP Poisson(20)": (in_tfp(tfd.Poisson), 20.0, 10),
     "TFP Binomial(100, 0.3)": (in_tfp(lambda p: tfd.Binomial(100.0, probs=p)), 0.3, 8),
     "TFP Gamma(2.5)": (in_tfp(lambda a: tfd.Gamma(a, 1.0)), 2.5, 4),

@@ -9,6 +9,7 @@ from functools import partial
 from timeit import timeit
 from typing import Any
 
+import censored_regression
 import chains
 import harness
 import jax
@@ -43,6 +44,7 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {
     "NumPyro Predictive, gamma-Poisson": (whole_programs.gamma_poisson_predictive, {SAMPLERS: 5}),
     "1000 SIR chains": (whole_programs.sir_chains, {SAMPLERS: 25}),
     "LDA by Gibbs sampling": (whole_programs.lda_by_gibbs, {SAMPLERS: 10}),
+    "Censored regression by Gibbs sampling": (censored_regression.by_gibbs, {SAMPLERS: 5}),
     "1000 Gillespie chains": (whole_programs.gillespie_chains, {OVER_PLAIN: 1}),
     "Particle filter": (whole_programs.particle_filter, {OVER_PLAIN: 1}),
     "4096 RL environments": (whole_programs.small_environments, {OVER_PLAIN: 1}),

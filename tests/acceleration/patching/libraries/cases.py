@@ -95,6 +95,18 @@ def with_fields(instance, kind=None, /, **fields):
     return copy
 
 
+def truncated_law(name, side, parameters):
+    def make(low=None, high=None, **own):
+        base = from_module(NUMPYRO, name)(**own)
+        return from_module(NUMPYRO, "TruncatedDistribution")(base, low, high)
+
+    patch = f"{side}TruncatedDistribution.sample"
+    smooth = tuple(parameters.keys() - {"df"})
+    return numpyro(f"truncated {name}", patch, parameters, smooth, make=make)
+
+
+truncated_gamma = functools.partial(numpyro, "TruncatedGamma")
+GAMMA = {"concentration": 2.5, "rate": 2.0}
 truncated_normal = functools.partial(numpyro, "TruncatedNormal")
 NORMAL = {"loc": 1.5, "scale": 2.0}
 WIDE = 10**10
@@ -154,6 +166,18 @@ CASES = [
         NORMAL | {"low": 0.5, "high": 3.0},
         ("loc", "scale", "low", "high"),
         ({"high": WIDE}, {"high": np.inf}, {"loc": 1j}),
+    ),
+    truncated_law("StudentT", "Left", {"df": 4.0, **NORMAL, "low": 0.5}),
+    truncated_law("Cauchy", "TwoSided", NORMAL | {"low": 0.5, "high": 3.0}),
+    truncated_law("Laplace", "Right", NORMAL | {"high": 2.5}),
+    truncated_law("Logistic", "Left", NORMAL | {"low": 0.5}),
+    truncated_gamma("LeftTruncatedGamma.sample", GAMMA | {"low": 1.5}),
+    truncated_gamma("RightTruncatedGamma.sample", GAMMA | {"high": 3.0}),
+    truncated_gamma(
+        "TwoSidedTruncatedGamma.sample",
+        GAMMA | {"low": 1.5, "high": 3.0},
+        (*GAMMA, "low", "high"),
+        ({"high": np.inf},),
     ),
     tfp("Poisson", "poisson._random_poisson_noncpu", {"rate": 12.5}),
     tfp("NegativeBinomial", "_poisson_jax_impl", {"total_count": 4.0, "logits": 0.5}),

@@ -18,6 +18,7 @@ from tests.acceleration.patching.libraries.support import (
     with_and_without,
 )
 from tests.acceleration.patching.support import reasons_of
+from tests.samplers.cases.truncation import Restricted
 
 pytestmark = pytest.mark.thorough
 NAN, INF = np.nan, np.inf
@@ -83,9 +84,38 @@ def test_the_truncated_normal_has_numpyros_derivatives(bounds):
     np.testing.assert_allclose(*map(jax.tree.leaves, (ours, theirs)), rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "name, parameters, whole, low, high",
+    [
+        ("Gamma", (2.5, 2.0), stats.gamma(2.5, scale=0.5), 60.0, None),
+        ("StudentT", (4.0, 1.0, 2.0), stats.t(4, 1, 2), 600.0, None),
+        ("Cauchy", (1.0, 2.0), stats.cauchy(1, 2), None, -1e9),
+        ("Laplace", (1.0, 2.0), stats.laplace(1, 2), -400.0, -398.0),
+        ("Laplace", (-3.0, 1e-7), stats.expon(0, 1e-7), 0.0, 1.0),
+        ("Logistic", (1.0, 2.0), stats.logistic(1, 2), 400.0, 402.0),
+    ],
+)
+@pytest.mark.thorough
+def test_truncated_laws_are_right_in_far_tails(name, parameters, whole, low, high):
+    def draw():
+        if name == "Gamma":
+            return dist.TruncatedGamma(*parameters, low=low, high=high).sample(KEY, (SIZE,))
+        base = getattr(dist, name)(*parameters)
+        return dist.TruncatedDistribution(base, low, high).sample(KEY, (SIZE,))
+
+    assert_law(served(draw), Restricted(whole, low or -np.inf, high or np.inf))
+
+
+def test_equal_bounds_give_their_value_as_in_numpyro():
+    law = dist.TruncatedCauchy(1.0, 2.0, low=3.0, high=3.0, validate_args=False)
+    assert (served(lambda: law.sample(KEY, (9,))) == 3).all()
+
+
 def test_other_truncated_laws_and_other_keys_stay_numpyros():
     keyrng.accelerate(samplers=True)
-    assert reasons_of(dist.TruncatedCauchy(low=0.0).sample, KEY) == [Reason.OPTION]
+    assert reasons_of(dist.TruncatedDistribution(dist.SoftLaplace(0.0, 1.0), 0.0).sample, KEY) == [
+        Reason.OPTION
+    ]
     other = jax.random.key(0, impl="rbg")
     assert reasons_of(dist.Categorical(jnp.asarray(P)).sample, other) == [Reason.OTHER_GENERATOR]
 
