@@ -16,16 +16,8 @@ CHUNK = 32
 SAMPLERS = sorted(CALLS)
 EXACT_UNDER_VMAP = ["threefry2x32", "raw", "keyrng_philox"]
 OTHER_KEYS = ["rbg", "unsafe_rbg", "philox4x32", "threefry4x32"]
-WRAPPERS = [
-    "jit",
-    "grad",
-    "vmap",
-    "shard_map",
-    "grad in shard_map",
-    "checkpoint",
-    "offload",
-    "host",
-]
+WRAPPERS = ["jit", "grad", "vmap", "shard_map", "grad in shard_map"]
+HIDING_WRAPPERS = ["checkpoint", "offload", "host"]
 REJECTING = [
     "ball",
     "beta",
@@ -60,22 +52,24 @@ class Loop(NamedTuple):
     @property
     def should_draw_ahead(self):
         """Whether it must be rewritten, since its step also draws one plain uniform."""
-        is_hidden = self.wrapper in ("checkpoint", "offload", "host")
-        return self.key_type in EXACT_UNDER_VMAP and not is_hidden
+        return self.key_type in EXACT_UNDER_VMAP and self.wrapper in WRAPPERS
 
 
 def loop_from(seed):
-    """Consecutive seeds go through all samplers, key types and wrappers."""
+    """The first seeds go through all samplers. Later ones make loops that JAX must keep."""
     pick = random.Random(seed).choice
-    has_other_key = seed % 5 == 4
-    kind = pick(["scan", "scan", "fori_loop"])
-    sampler = SAMPLERS[seed * 7 % len(SAMPLERS)]
-    key_type = OTHER_KEYS[seed // 5 % 4] if has_other_key else pick(["raw", *EXACT_UNDER_VMAP])
+    kind, key_type = pick(["scan", "scan", "fori_loop"]), pick(EXACT_UNDER_VMAP)
+    wrapper, later = WRAPPERS[seed % len(WRAPPERS)], seed - len(SAMPLERS)
+    sampler = SAMPLERS[seed] if later < 0 else pick(["uniform", "normal", "bernoulli"])
+    if later >= 0 and later % 2:
+        kind, wrapper = "scan", HIDING_WRAPPERS[later % 3]
+    elif later >= 0:
+        key_type, wrapper = OTHER_KEYS[later // 2 % 4], pick([wrapper, "checkpoint"])
     return Loop(
         sampler=sampler,
         # JAX has a Poisson for ThreeFry alone.
         key_type="threefry2x32" if sampler == "poisson" else key_type,
-        wrapper=WRAPPERS[seed % len(WRAPPERS)] if seed % 3 else pick(WRAPPERS[:4]),
+        wrapper=wrapper,
         source=pick(["carried", "scanned", "folded"]),
         kind=kind,
         length=pick([18, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK + 1]),
@@ -146,7 +140,7 @@ def _chain(loop, run, key, weight):
 
     def once(key, _):
         scanned = jax.random.split(key, loop.length), jnp.arange(loop.length)
-        if loop.wrapper == "host" and loop.kind == "scan" and run is in_one_loop:
+        if loop.wrapper == "host" and run is in_one_loop:
             on_host = scanned[0], jax.device_put(scanned[1], jax.memory.Space.Host)
 
             def fetching(state, each):

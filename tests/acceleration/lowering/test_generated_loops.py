@@ -18,18 +18,18 @@ from tests.support import assert_close, assert_same, jax_samplers
 
 pytestmark = [pytest.mark.last_bits, pytest.mark.usefixtures("as_jax_needs")]
 
-SEEDS = range(len(generated.SAMPLERS))
-QUICK = {"normal", "bernoulli", "wald", "exponential"}
+SEEDS = range(len(generated.SAMPLERS) + 8)
+QUICK = {*map(generated.SAMPLERS.index, ["normal", "randint", "wald"]), SEEDS[-8]}
 
 
-def loops(seeds):
+def loops():
     return [
         pytest.param(
             loop,
             id=f"{seed}-{loop.sampler}-{loop.key_type}-{loop.wrapper}",
-            marks=() if loop.sampler in QUICK and seed in SEEDS else pytest.mark.thorough,
+            marks=() if seed in QUICK else pytest.mark.thorough,
         )
-        for seed, loop in zip(seeds, map(loop_from, seeds), strict=True)
+        for seed, loop in enumerate(map(loop_from, SEEDS))
     ]
 
 
@@ -54,7 +54,7 @@ def assert_same_results(loop, actual, expected):
         assert_close(slope * np.asarray(arguments(loop)[1])[: x.size].reshape(x.shape), x)
 
 
-@pytest.mark.parametrize("loop", loops(SEEDS))
+@pytest.mark.parametrize("loop", loops())
 def test_the_plain_mode_gives_what_jax_gives(plans, loop):
     without = compiled(loop)
     keyrng.accelerate()
@@ -66,7 +66,7 @@ def test_the_plain_mode_gives_what_jax_gives(plans, loop):
     assert not plans or loop.key_type in generated.EXACT_UNDER_VMAP
 
 
-@pytest.mark.parametrize("loop", loops(SEEDS))
+@pytest.mark.parametrize("loop", loops())
 def test_with_the_samplers_a_loop_gives_what_its_steps_give(plans, loop):
     keyrng.accelerate(samplers=True)
     # The last bits of a float depend on the backend, which "auto" chooses by the loop.
@@ -79,9 +79,9 @@ def test_with_the_samplers_a_loop_gives_what_its_steps_give(plans, loop):
 
 def test_the_programs_cover_every_axis_and_most_are_rewritten():
     every = list(map(loop_from, SEEDS))
-    assert {loop.sampler for loop in every} >= set(jax_samplers())
+    assert {loop.sampler for loop in every if loop.should_draw_ahead} >= set(jax_samplers())
     assert {loop.key_type for loop in every} == {*generated.EXACT_UNDER_VMAP, *generated.OTHER_KEYS}
-    assert {loop.wrapper for loop in every} == set(generated.WRAPPERS)
+    assert {loop.wrapper for loop in every} == {*generated.WRAPPERS, *generated.HIDING_WRAPPERS}
     for axis in zip(*(loop for loop in every if loop.should_draw_ahead), strict=True):
         assert len(set(axis)) > 1
     assert sum(loop.should_draw_ahead for loop in every) > len(every) / 2
