@@ -6,6 +6,17 @@ SHAPE = (3, 50)
 PLAIN = (
     "bits cauchy exponential gumbel laplace logistic lognormal maxwell normal rademacher uniform"
 )
+GAMMA_RELATIVES = {
+    "ball",
+    "beta",
+    "chisquare",
+    "dirichlet",
+    "f",
+    "gamma",
+    "generalized_normal",
+    "loggamma",
+    "t",
+}
 CALLS = {
     **{name: {} for name in PLAIN.split()},
     "ball": {"d": 2},

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 import keyrng
-from tests.acceleration.calls import CALLS
+from tests.acceleration.calls import CALLS, GAMMA_RELATIVES
 
 CHUNK = 32
 SAMPLERS = sorted(CALLS)
@@ -18,20 +18,7 @@ EXACT_UNDER_VMAP = ["threefry2x32", "raw", "keyrng_philox"]
 OTHER_KEYS = ["rbg", "unsafe_rbg", "philox4x32", "threefry4x32"]
 WRAPPERS = ["jit", "grad", "vmap", "shard_map", "grad in shard_map"]
 HIDING_WRAPPERS = ["checkpoint", "offload", "host"]
-REJECTING = [
-    "ball",
-    "beta",
-    "binomial",
-    "chisquare",
-    "dirichlet",
-    "f",
-    "gamma",
-    "generalized_normal",
-    "loggamma",
-    "multinomial",
-    "poisson",
-    "t",
-]
+REJECTING = {*GAMMA_RELATIVES, "binomial", "multinomial", "poisson"}
 SMALLER = {"choice": {"a": 9, "p": np.float32(np.arange(9))}, "permutation": {"x": 9}}
 
 
@@ -182,9 +169,9 @@ def program(loop, run):
             *(on_one_device(*(x[i:] for x in both)) for i in range(len(both[0]))),
         )
     mesh = jax.sharding.Mesh(jax.devices("cpu")[: _chains(loop)], "chains")
-    return jax.shard_map(
-        on_one_device, mesh=mesh, in_specs=jax.P("chains"), out_specs=jax.P("chains")
-    )
+    specs = {"in_specs": jax.P("chains"), "out_specs": jax.P("chains")}
+    # JAX's own loops that reject do not pass its check of the types.
+    return jax.shard_map(on_one_device, mesh=mesh, **specs, check_vma=loop.sampler not in REJECTING)
 
 
 def _chains(loop):

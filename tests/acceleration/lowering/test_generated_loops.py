@@ -6,6 +6,7 @@ import pytest
 
 import keyrng
 from keyrng._src.acceleration.lowering.draw_ahead import plan
+from tests.acceleration.calls import GAMMA_RELATIVES
 from tests.acceleration.lowering import generated_loops as generated
 from tests.acceleration.lowering.generated_loops import (
     arguments,
@@ -62,7 +63,7 @@ def test_the_plain_mode_gives_what_jax_gives(plans, loop):
     assert_same_results(loop, rewritten(*arguments(loop)), without(*arguments(loop)))
     ours, theirs = (each.memory_analysis().temp_size_in_bytes for each in (rewritten, without))
     assert ours <= theirs + plan.MOST_BYTES
-    assert plans or not loop.should_draw_ahead
+    assert plans or not loop.should_draw_ahead or loop.sampler in GAMMA_RELATIVES
     assert not plans or loop.key_type in generated.EXACT_UNDER_VMAP
 
 

@@ -10,19 +10,8 @@ from jax.sharding import AxisType, NamedSharding
 
 import keyrng
 from keyrng._src.keys.jax_primitives import PARAMETERS
-from tests.acceleration.calls import CALLS, SHAPE
+from tests.acceleration.calls import CALLS, GAMMA_RELATIVES, SHAPE
 from tests.support import assert_same, host, jax_samplers, run_python
-
-GAMMA_RELATIVES = {
-    "ball",
-    "beta",
-    "chisquare",
-    "dirichlet",
-    "f",
-    "generalized_normal",
-    "loggamma",
-    "t",
-}
 
 
 def uses_kernel(function, *arguments):

@@ -1,5 +1,6 @@
 """A step of a scan as a flat list of operations."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,8 @@ class Value:
 
     aval: ArrayType
     constant: Any = None
+    depth: float = math.inf
+    """Inside how many calls a constant was written."""
 
 
 @dataclass(eq=False)
@@ -61,10 +64,12 @@ def flat_body(scan: Scan, is_opened: Callable[[ClosedJaxpr], bool]) -> Body:
     def write_out(program: ClosedJaxpr, arguments: list[Value], *callers: JaxprEqn) -> list[Value]:
         values = dict(zip(program.invars, arguments, strict=True))
         for variable, constant in zip(program.constvars, program.consts, strict=True):
-            values[variable] = Value(type_of(variable), constant)
+            values[variable] = Value(type_of(variable), constant, len(callers))
 
         def read(atom: Var | Literal) -> Value:
-            return Value(type_of(atom), atom.val) if isinstance(atom, Literal) else values[atom]
+            if isinstance(atom, Literal):
+                return Value(type_of(atom), atom.val, len(callers))
+            return values[atom]
 
         for equation in program.eqns:
             operands, called = list(map(read, equation.invars)), called_parameter(equation)

@@ -11,48 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.acceleration.lowering.draw_ahead.body import Operation, Value
-from keyrng._src.acceleration.lowering.draw_ahead.movable import is_of_pairs
+from keyrng._src.acceleration.lowering.draw_ahead.body import Operation
+from keyrng._src.acceleration.lowering.draw_ahead.evaluation import Arrays, evaluate, for_many_steps
 from keyrng._src.acceleration.lowering.draw_ahead.plan import Plan
-from keyrng._src.jax_support.internals.jaxprs import bind_again
 from keyrng._src.jax_support.internals.types import ArrayType, varying_axes
 
-Arrays = dict[Value, jax.Array]
 Index = jax.Array | np.int32 | int
 
 
 class _State(NamedTuple):
     carried: list[jax.Array]
     stacked: list[jax.Array]
-
-
-def _as_traced(operation: Operation, arguments: list[jax.Array]) -> list[jax.Array]:
-    return bind_again(operation.equation, arguments, operation.callers)
-
-
-def _for_many_steps(operation: Operation, arguments: list[jax.Array]) -> list[jax.Array]:
-    """XLA may hand a large reduction to a library, which on JAX 0.10.2 drops a NaN."""
-    if not is_of_pairs(operation):
-        return _as_traced(operation, arguments)
-    pair = jnp.unstack(arguments[0], axis=operation.equation.params["axes"][0])
-    return [(lax.add if operation.name == "reduce_sum" else lax.max)(*pair)]
-
-
-def _evaluate(
-    operations: list[Operation],
-    given: Arrays,
-    results: Sequence[Value],
-    run: Callable[[Operation, list[jax.Array]], list[jax.Array]] = _as_traced,
-) -> list[jax.Array]:
-    arrays = dict(given)
-
-    def read(value: Value) -> jax.Array:
-        return arrays[value] if value.constant is None else value.constant
-
-    for operation in operations:
-        outputs = run(operation, [read(value) for value in operation.inputs])
-        arrays.update(zip(operation.outputs, outputs, strict=True))
-    return [read(value) for value in results]
 
 
 def _varying_like(aval: ArrayType, array: Index) -> jax.Array:
@@ -147,7 +116,7 @@ class _ChunkedScan:
             given = self._inputs(self.plan.chained, state.carried, first + index)
             results = [self.body.next_carried[place] for place in self.plan.chained]
             history = _with_rows(state.stacked, state.carried, index)
-            return _State(_evaluate(self.plan.chain, given, results), history)
+            return _State(evaluate(self.plan.chain, given, results), history)
 
         # Steps past the end keep the first state. They are drawn for, and never read.
         return _repeat(
@@ -157,7 +126,7 @@ class _ChunkedScan:
     def _draw(self, first: Index, history: list[jax.Array]) -> list[jax.Array]:
         def for_step(step: Index, chained: list[jax.Array]) -> list[jax.Array]:
             given = self._inputs(self.plan.chained, chained, step)
-            return _evaluate(self.plan.ahead, given, self.plan.handed_over, _for_many_steps)
+            return evaluate(self.plan.ahead, given, self.plan.handed_over, for_many_steps)
 
         steps = first + lax.iota(np.int32, self.plan.steps)
         return jax.vmap(for_step)(jnp.minimum(steps, self.scan.length - 1), history)
@@ -171,7 +140,7 @@ class _ChunkedScan:
         state: _State,
     ) -> _State:
         results = [self.body.next_carried[place] for place in places] + self.body.stacked
-        outputs = _evaluate(operations, self._inputs(places, state.carried, step) | early, results)
+        outputs = evaluate(operations, self._inputs(places, state.carried, step) | early, results)
         return _State(
             outputs[: len(places)],
             _with_rows(state.stacked, outputs[len(places) :], self._index(step)),

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 import numpy as np
 from jax.extend.core import JaxprEqn
 
-from keyrng._src.acceleration.lowering.draw_ahead.body import Body, Operation, Value
+from keyrng._src.acceleration.lowering.draw_ahead.body import Body, Operation, Value, needed_for
 from keyrng._src.backends.task import task_of
 from keyrng._src.jax_support.internals.jaxprs import all_equations, has_own_placement
 from keyrng._src.jax_support.internals.types import is_key_type
@@ -111,6 +111,33 @@ def movable_values(body: Body, fixed: set[Value], varying: Iterable[Value]) -> d
     return found
 
 
+def storable_values(body: Body, independent: list[int], movable: dict[Value, Trait]) -> set[Value]:
+    """The movable values that the loop may read from memory, and still round as it did.
+
+    Where JAX's draws meet each other, as in its `wald` and `maxwell`, the rounding follows all the
+    code that XLA fuses in. There the loop gets the bits, and keeps the rest.
+    """
+    stateful = {value for place, value in enumerate(body.carried) if place not in independent}
+    drawn: set[Value] = set()
+    meeting: list[Value] = []
+    for operation in body.operations:
+        own = [value for value in operation.inputs if value in drawn]
+        if not stateful.isdisjoint(operation.inputs):
+            stateful.update(operation.outputs)
+        elif operation.name == "random_bits" or (own and operation.name != "dot_general"):
+            drawn.update(operation.outputs)
+            if not _has_integers(operation.outputs) and (len(own) > 1 or _mixes(operation)):
+                meeting += own
+    fused = [each for each in body.operations if each.name != "random_bits"]
+    kept = {value for each in needed_for(meeting, fused) for value in each.outputs} & drawn
+    return {value for value, trait in movable.items() if Trait.OPEN not in trait} - kept
+
+
+def _mixes(operation: Operation) -> bool:
+    """Whether it combines the elements of one operand with themselves, or may do so inside."""
+    return operation.name in ("reduce_sum", "square") or operation.name not in _KNOWN
+
+
 def _trait_after(operation: Operation, varying: dict[Value, Trait]) -> Trait | None:
     """The trait of the results, or None if the operation must stay in the loop."""
     name, before = operation.name, Trait.EXACT
@@ -133,7 +160,9 @@ def _trait_after(operation: Operation, varying: dict[Value, Trait]) -> Trait | N
     if any(value.aval.dtype not in _FLOATS for value in floats):
         return None
     if name in SELECTING:
-        return before & ~Trait.OPEN
+        # JAX's uniform ends in a maximum, and whether XLA regroups its bounds depends on the loop.
+        is_uniform = Trait.JAX_BITS in before and not _has_integers(operation.outputs)
+        return before | Trait.OPEN if is_uniform else before & ~Trait.OPEN
     if not _keeps_rounding(operation, varying, Trait.JAX_BITS in before):
         return None
     is_closed = name in CLOSING or _has_integers(operation.outputs)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
@@ -24,6 +23,7 @@ from keyrng._src.acceleration.lowering.draw_ahead.movable import (
     fixed_values,
     may_move,
     movable_values,
+    storable_values,
 )
 from keyrng._src.backends.primitive import DrawTask
 from keyrng._src.backends.task import task_of
@@ -32,7 +32,6 @@ from keyrng._src.jax_support.internals.types import (
     in_words,
     is_array_on_device,
     is_key_type,
-    type_of,
 )
 from keyrng._src.laws.integers import BLOCK
 
@@ -127,30 +126,6 @@ def _chained(body: Body, independent: list[int], moved: list[Operation]) -> list
         )
 
 
-def _summed_apart_from_state(
-    body: Body, independent: list[int], movable: dict[Value, Trait]
-) -> set[Value]:
-    """What lies between JAX's bits and a sum of draws alone, as in its `maxwell`.
-
-    The order of a sum follows the code that XLA fuses into it, so all of that stays in the loop.
-    """
-    stateful = {value for place, value in enumerate(body.carried) if place not in independent}
-    terms: list[Value] = []
-    for operation in body.operations:
-        if not stateful.isdisjoint(operation.inputs):
-            stateful.update(operation.outputs)
-        elif any(map(_sums_floats, all_equations([operation.equation]))):
-            terms += operation.inputs
-    fused = [each for each in body.operations if each.name not in ("random_bits", "dot_general")]
-    values = (value for each in needed_for(terms, fused) for value in each.outputs)
-    return {value for value in values if Trait.JAX_BITS in movable.get(value, Trait.EXACT)}
-
-
-def _sums_floats(equation: JaxprEqn) -> bool:
-    is_sum = equation.primitive.name in ("reduce_sum", "reduce_prod")
-    return is_sum and jnp.issubdtype(type_of(equation.outvars[0]).dtype, np.inexact)
-
-
 def plan_for(scan: Scan) -> Plan | str:
     """The plan, or the reason why the loop is left as it is."""
     if not isinstance(scan.length, int) or not _LEAST_STEPS <= scan.length < 2**31 - _MOST_STEPS:
@@ -159,6 +134,8 @@ def plan_for(scan: Scan) -> Plan | str:
         return "the loop is fully unrolled"
     if not any(map(draws_values, all_equations(scan.body.eqns))):
         return "keyrng lacks the key's generator"
+    if any(each.primitive.name == "random_gamma" for each in all_equations(scan.body.eqns)):
+        return "JAX's gamma would round otherwise in another loop"
     body = flat_body(scan, _is_opened)
     if not all(is_array_on_device(value.aval) for value in body.values):
         return UNUSUAL_TYPE
@@ -175,9 +152,8 @@ def plan_for(scan: Scan) -> Plan | str:
     effects = [operation for operation in body.operations if operation.equation.effects]
     wanted = [*results, *(value for operation in effects for value in operation.inputs)]
     history = [body.carried[place] for place in chained]
-    summed = _summed_apart_from_state(body, independent, movable)
-    stored = (value for each in moved for value in each.outputs if value not in summed)
-    early = history + [value for value in stored if Trait.OPEN not in movable[value]]
+    storable = storable_values(body, independent, movable)
+    early = history + [value for each in moved for value in each.outputs if value in storable]
     needed = {*effects, *needed_for(wanted, body.operations, set(early))}
     rest = [operation for operation in body.operations if operation in needed]
     read = {*results, *(value for operation in rest for value in operation.inputs)}
