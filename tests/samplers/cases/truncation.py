@@ -110,6 +110,7 @@ SAMPLERS = [
             "tiny": (1e-30, INF, 1e-3),
             "tiny, beyond the mode": (0.01, INF, 1e-3),
             "huge": (999_000, 1_003_000, 1e6),
+            "minute": (0, INF, 1e-25),
         },
         ("float32", "float64", "bfloat16"),
         invalid=[

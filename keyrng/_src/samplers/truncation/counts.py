@@ -18,6 +18,7 @@ from keyrng._src.laws.counts import LARGEST, sum_as
 from keyrng._src.laws.integers import BITS
 from keyrng._src.laws.law import Law
 from keyrng._src.laws.uniform import round_down
+from keyrng._src.numerics.elementary import shifted_log
 from keyrng._src.numerics.exponents import exponent_of, power_of_two
 from keyrng._src.numerics.float_pairs import (
     Pair,
@@ -28,7 +29,6 @@ from keyrng._src.numerics.float_pairs import (
     two_sum,
 )
 from keyrng._src.numerics.ranges import ROUNDING, at_least_tiny, is_positive
-from keyrng._src.numerics.remainders import log_ratio
 from keyrng._src.samplers.compiled import compiled
 from keyrng._src.samplers.discrete.count_dtypes import count_capacity
 from keyrng._src.samplers.discrete.negative_binomial import failure_odds
@@ -129,7 +129,7 @@ def _poisson(lower: Pair, upper: Pair, rate: Pair) -> Anchored:
     rate = _within(rate, _TINY, 2.0**100)
     anchor = _likeliest(rate, rate.high, lower, upper)
     middle = anchor.high + 0.5
-    slope = _finite_log_ratio(rate.high, middle, _minus(rate, anchor) - 0.5)
+    slope = _slope(rate.high, middle, _minus(rate, anchor) - 0.5)
     return _about(anchor, lower, upper, slope, middle)
 
 
@@ -138,7 +138,7 @@ def _binomial(lower: Pair, upper: Pair, n: Pair, p: Pair) -> Anchored:
     q, peak = at_least_tiny(_complement(p)), multiply(_plus(n, 1), p)
     anchor = _likeliest(peak, peak.high * q, lower, upper)
     middle, failures = anchor.high + 0.5, _minus(n, anchor) + 0.5
-    slope = _finite_log_ratio(p.high * failures, q * middle, _minus(peak, anchor) - 0.5)
+    slope = _slope(p.high * failures, q * middle, _minus(peak, anchor) - 0.5)
     return _about(anchor, lower, upper, slope, middle, failures)
 
 
@@ -151,7 +151,7 @@ def _negative_binomial(lower: Pair, upper: Pair, n: Pair, p: Pair) -> Anchored:
     likeliest = _likeliest(peak, jnp.minimum(peak.high, 2.0**20) / p.high, lower, upper)
     anchor = _where(is_convex, _plus(lower, 1), likeliest)
     middle, gap = anchor.high + 0.5, p.high * (_minus(peak, anchor) - 0.5)
-    slope = _finite_log_ratio(
+    slope = _slope(
         q * jnp.where(is_convex, 1, middle + surplus.high),
         jnp.where(is_convex, 1, middle),
         jnp.where(is_convex, -p.high, gap),
@@ -163,8 +163,11 @@ def _negative_binomial(lower: Pair, upper: Pair, n: Pair, p: Pair) -> Anchored:
     return Anchored(anchor, (below, above, slope, middle, surplus.high))
 
 
-def _finite_log_ratio(x: jax.Array, base: jax.Array, gap: jax.Array) -> jax.Array:
-    return jnp.clip(log_ratio(x, base, gap), -200, 200)
+def _slope(rise: jax.Array, fall: jax.Array, gap: jax.Array) -> jax.Array:
+    """log(rise / fall), given their gap. Steeper slopes than float32 has ratios for are alike."""
+    is_near = abs(gap) < fall / 2
+    ratio = jnp.where(is_near, gap, rise) / at_least_tiny(fall)
+    return shifted_log(jnp.where(is_near, ratio, ratio.clip(2.0**-120, 2.0**120)), is_near)
 
 
 def _failures_support(n: Any, p: Any, q: Any) -> Support:

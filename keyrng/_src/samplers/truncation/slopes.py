@@ -119,10 +119,8 @@ def position_by_quadrature(
     total = at_least_tiny(left.mass + right.mass)
     on_left, on_right = left.mass / total, right.mass / total
     outer = jnp.minimum(tail.mass / total * accuracy.exp(density.log_density(y)), 1)
-    return Position(
-        y,
-        jnp.where(is_above, 1 - outer, outer),
-        jnp.where(is_above, outer, 1 - outer),
-        sign * tail.mass * (tail.offset - (on_left * left.offset + on_right * right.offset)),
-        -sign * tail.mass * (tail.bend - (on_left * left.bend + on_right * right.bend)),
-    )
+    under, over = jnp.where(is_above, 1 - outer, outer), jnp.where(is_above, outer, 1 - outer)
+    by_slope = sign * tail.mass * (tail.offset - (on_left * left.offset + on_right * right.offset))
+    by_weight = -sign * tail.mass * (tail.bend - (on_left * left.bend + on_right * right.bend))
+    # These overflow at minute concentrations.
+    return Position(y, under, over, made_finite(by_slope), made_finite(by_weight))
