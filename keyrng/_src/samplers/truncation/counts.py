@@ -10,7 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keyrng._src.arguments import EVERY_FLOAT, INTEGERS, Numbers, Shape, narrowed, working_dtype
+from keyrng._src.arguments import (
+    EVERY_FLOAT,
+    INTEGERS,
+    Numbers,
+    Shape,
+    as_floats,
+    narrowed,
+    working_dtype,
+)
 from keyrng._src.arguments.domains import NON_NEGATIVE, PROBABILITY
 from keyrng._src.keys.source import Source
 from keyrng._src.laws.count_offsets import BINOMIAL_OFFSET, NEGATIVE_BINOMIAL_OFFSET, POISSON_OFFSET
@@ -205,12 +213,13 @@ def whole_below(bound: Numbers) -> Numbers:
     return _whole(bound, np.floor, jnp.floor)
 
 
-def _whole(bound: Numbers, on_host: np.ufunc, in_jax: Callable[[jax.Array], jax.Array]) -> Numbers:
+def _whole(bound: Numbers, on_host: np.ufunc, in_jax: Callable[[Numbers], jax.Array]) -> Numbers:
     if isinstance(bound, np.ndarray):
         return np.asarray(on_host(bound.astype(np.float64)).clip(-BEYOND, BEYOND))
     if not jnp.issubdtype(bound.dtype, np.floating):
         return bound
-    return _finite(in_jax(lax.stop_gradient(bound).astype(working_dtype(bound.dtype))))
+    wide = as_floats(lax.stop_gradient(bound), "a bound", working_dtype(bound.dtype))
+    return _finite(in_jax(wide))
 
 
 @jax.jit
