@@ -25,7 +25,7 @@ def whole(count: jax.Array) -> jax.Array:
 def moves_counts(n: jax.Array, chance: jax.Array, error: jax.Array | float) -> jax.Array:
     """Whether such an error in a small chance moves the law of its count by about 1e-4 or more."""
     n = n.astype(chance.dtype)
-    return n * jnp.abs(error) > 2.0**-13 * jnp.sqrt(jnp.maximum(n * chance, 1))
+    return jnp.square(n * error) > 2.0**-26 * jnp.maximum(n * chance, 1)
 
 
 @jax.jit
