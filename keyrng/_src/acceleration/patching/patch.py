@@ -45,7 +45,10 @@ class Patch:
     after_draw: Callable[[jax.Array], object] | None = None
     """From the draws to the original's result, if that is a pytree that begins with them."""
     jit: bool = True
-    """If False, `draw` takes only the arguments, as they came, and answers for the whole result."""
+    """If False, `draw` takes only the arguments, as they came, and answers for the whole result.
+
+    It then calls other replacements, or marks its own draws.
+    """
 
     needs: tuple[str, ...] = ()
     """Further names of the module that `draw` relies on."""

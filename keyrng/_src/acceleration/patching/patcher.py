@@ -135,10 +135,10 @@ def _attributes_of(owner: type) -> set[str]:
 def _with_version(package: str) -> str:
     if package == "jax":
         return f"JAX {jax.__version__}"
-    # A package that is still being imported may not have its `__version__` yet.
-    for name in importlib.metadata.packages_distributions().get(package, ()):
-        return f"{name} {importlib.metadata.version(name)}"
-    return f"{package} {getattr(sys.modules[package], '__version__', 'of an unknown version')}"
+    try:
+        return f"{package} {importlib.metadata.version(package)}"
+    except importlib.metadata.PackageNotFoundError:
+        return f"{package} {getattr(sys.modules[package], '__version__', 'of unknown version')}"
 
 
 def _note(patch: Patch) -> str:

@@ -45,8 +45,7 @@ def replacement_for(
         if is_method and _overrides(arguments.get("self"), inherited):
             raise Fallback(Reason.OVERRIDE)
         if not patch.jit:
-            with marked(patch.label):
-                return patch.draw(**arguments)
+            return patch.draw(**arguments)
         if patch.before_jit and (result := patch.before_jit(arguments)) is not None:
             return result
         if isinstance(owner, type):

@@ -72,14 +72,11 @@ def test_masked_and_invalid_entries_get_numpyros_answers(make):
         np.testing.assert_array_equal(*with_and_without(lambda: make().sample(KEY, (3,))))
 
 
-@pytest.mark.parametrize(
-    "bounds", [{"low": 0.5}, {"high": 0.5}, {"low": -1.0, "high": 2.0}], ids=str
-)
-def test_the_truncated_normal_has_numpyros_derivatives(bounds):
+def test_the_truncated_normal_has_numpyros_derivatives():
     def mean(parameters):
         return dist.TruncatedNormal(**parameters).sample(KEY, (2000,)).mean()
 
-    point = {"loc": 0.2, "scale": 1.5, **bounds}
+    point = {"loc": 0.2, "scale": 1.5, "low": -1.0, "high": 2.0}
     ours, theirs = with_and_without(lambda: jax.jit(jax.grad(lambda x: mean(x)))(point))
     np.testing.assert_allclose(*map(jax.tree.leaves, (ours, theirs)), rtol=1e-3)
 

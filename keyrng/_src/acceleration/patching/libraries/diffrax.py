@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from keyrng._src.acceleration.marks import marked
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.acceleration.patching.patch import Patch
 from keyrng._src.acceleration.patching.served_keys import require_served_key
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from diffrax import VirtualBrownianTree
     from diffrax._custom_types import RealScalarLike as Time
 
-_MODULE = "diffrax._brownian.tree"
+_MODULE, _LABEL = "diffrax._brownian.tree", "VirtualBrownianTree"
 _OUTSIDE = "Cannot evaluate VirtualBrownianTree outside of its range [t0, t1]."
 
 
@@ -81,6 +82,7 @@ def _compiled_parts() -> Callable[..., dict[str, list[jax.Array]]]:
     return sys.modules[_MODULE].eqx.filter_jit(_parts)
 
 
+@marked(_LABEL)
 def _parts(
     times: Times,
     dt: jax.Array,
@@ -110,7 +112,7 @@ PATCHES = [
         _MODULE,
         "VirtualBrownianTree.evaluate",
         _evaluate,
-        "VirtualBrownianTree",
+        _LABEL,
         key=None,
         jit=False,
         needs=("BrownianIncrement", "SpaceTimeLevyArea", "eqx", "eqxi", "linear_rescale"),
