@@ -134,17 +134,19 @@ def gymnax_rollout() -> Program:
     return (lambda key: jax.vmap(episodes)(jax.random.split(key, 256)).mean(),)
 
 
-def sde(paths: int, shape: tuple, solver: str = "Euler") -> Program:
-    """Ornstein-Uhlenbeck paths by `diffeqsolve`, in 256 steps at a tolerance of 2**-10."""
+def sde(
+    paths: int, shape: tuple, solver: str = "Euler", steps: int = 256, levels: int = 10
+) -> Program:
+    """Ornstein-Uhlenbeck paths by `diffeqsolve`, at a tolerance of 2**-levels."""
     area = diffrax.SpaceTimeLevyArea if solver == "ShARK" else diffrax.BrownianIncrement
     noise = lineax.DiagonalLinearOperator(jnp.full(shape, 0.5)) if shape else 0.5
 
     def solve(key: jax.Array) -> jax.Array:
-        tree = diffrax.VirtualBrownianTree(0, 1, 2**-10, shape, key, area)
+        tree = diffrax.VirtualBrownianTree(0, 1, 2**-levels, shape, key, area)
         drift = diffrax.ODETerm(lambda t, y, _: -y)
         terms = diffrax.MultiTerm(drift, diffrax.ControlTerm(lambda t, y, _: noise, tree))
         return diffrax.diffeqsolve(
-            terms, getattr(diffrax, solver)(), 0, 1, 2**-8, jnp.ones(shape)
+            terms, getattr(diffrax, solver)(), 0, 1, 1 / steps, jnp.ones(shape)
         ).ys
 
     if paths == 1:

@@ -83,7 +83,7 @@ def jobs() -> Iterator[tuple[str, Any, Any, tuple, float | None]]:
         yield f"top_p=0.9, {name}", top_p, sorted_top_p, arguments, 100
         yield f"top_p=0.9, {name}, jnp backend", on_jnp(top_p), sorted_top_p, arguments, 10
     yield "top_k=50", partial(keyrng.categorical, top_k=50), gathered_top_k, (KEY, tokens), 2
-    for rows, length, target in (16384, 4, 3), (4096, 50, None):
+    for rows, length, target in (16384, 4, 3), (4096, 50, None), (512, 128, None), (512, 144, None):
         ours, theirs = jax.vmap(keyrng.categorical), jax.vmap(jax.random.categorical)
         arguments = keyrng.split(KEY, rows), logits_of(rows, length)
         yield f"vmap over {rows} rows of {length}", ours, theirs, arguments, target

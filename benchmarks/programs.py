@@ -68,6 +68,10 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], dict[str, float]]] = {
     "Library: evosax differential evolution": (libraries.differential_evolution, {SAMPLERS: 1}),
     "Library: gymnax rollout": (libraries.gymnax_rollout, {SAMPLERS: 1}),
     "Diffrax: 1000 scalar paths": (partial(libraries.sde, 1000, ()), {SAMPLERS: 20}),
+    "Diffrax: 2000 scalar paths, off the grid": (
+        partial(libraries.sde, 2000, (), steps=200, levels=12),
+        {SAMPLERS: 15},
+    ),
     "Diffrax: 256 paths of 16 dimensions": (partial(libraries.sde, 256, (16,)), {SAMPLERS: 8}),
     "Diffrax: one path of 4 dimensions": (partial(libraries.sde, 1, (4,)), {SAMPLERS: 2.5}),
     "Diffrax: 1000 scalar paths, ShARK": (

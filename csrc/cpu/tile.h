@@ -109,6 +109,7 @@ class Tile {
 
   // The low word of each element's index in its stream.
   void low_indices(TileArray<uint32_t>& indices) const {
+    if (length_ == 1) return one_per_row(indices, [&](int row) { return start_low_[row]; });
     for (int row = 0; row < rows_; ++row) {
       for (int i = 0; i < length_ + kLanes; i += kLanes) {
         store(indices.at + row * length_ + i, lane_numbers() + (start_low_[row] + i));
@@ -121,10 +122,24 @@ class Tile {
   template <class T, class OfRow>
   Parameters<T> spread(const Operand& operand, TileArray<T>& storage, OfRow of_row) const {
     const bool shared = rows_ == 1 || operand.key_stride == 0;
-    for (int row = 0; row < (shared ? 1 : rows_); ++row) {
-      fill_with<T>(storage.at + row * length_, of_row(row), (shared ? 0 : length_) + kLanes);
+    if (shared) {
+      fill_with<T>(storage.at, of_row(0), kLanes);
+    } else if (length_ == 1) {
+      one_per_row(storage, of_row);
+    } else {
+      for (int row = 0; row < rows_; ++row) {
+        fill_with<T>(storage.at + row * length_, of_row(row), length_ + kLanes);
+      }
     }
     return {storage.at, shared ? 0 : -1};
+  }
+
+  // A scalar under vmap, in a loop that vectorises.
+  template <class T, class OfRow>
+  void one_per_row(TileArray<T>& storage, OfRow of_row) const {
+    const int rows = rows_;
+    for (int row = 0; row < rows; ++row) storage.at[row] = of_row(row);
+    fill_with<T>(storage.at + rows, storage.at[rows - 1], kLanes);
   }
 
   template <class Gen>

@@ -195,9 +195,9 @@ struct BrownianTree {
     uint32_t level = 0;
     // Most levels of a short interval lie above the point where its ends part, in every lane.
     KEYRNG_ROLLED
-    for (;; ++level) {
+    for (; !any(in.depth <= level); ++level) {
       const auto child = path.node(0, level + 1);
-      if (any((in.depth <= level) | (child != path.node(1, level + 1)))) break;
+      if (any(child != path.node(1, level + 1))) break;
       a = half_of(a, path.at(0, level), root_length, (child & 1) == 0 ? one : -one);
       root_length = square_root(length *= T(0.5));
     }

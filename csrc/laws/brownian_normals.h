@@ -110,34 +110,44 @@ class PathNormals<F, Stream, true> : PathNormals<F, Stream, false> {
     U nodes[kRoom];
     int count = 0;
     nodes[count++] = U{};
-    for (uint32_t level = 0; any(depth + with_leaves > level); ++level) {
-      const U a = node(0, level), b = node(1, level);
+    for (uint32_t level = 0;; ++level) {
+      const U a = nodes_[0][level] = OneByOne::node(0, level),
+              b = nodes_[1][level] = OneByOne::node(1, level);
+      if (!any(depth + with_leaves > level)) break;
       nodes[places_[0][level] = count++] = a;
       nodes[count] = b;
       count += any(a != b);
       places_[1][level] = count - 1;
     }
     for (int i = 1; i < kAtOnce; ++i) nodes[count - 1 + i] = U{};
-    Words<Halves<U>, kAtOnce> words[kRoom / kAtOnce];
-    for (int i = 0; i < count; i += kAtOnce) {
+    int done = 0;
+    for (; count - done > 1; done += kAtOnce) {
       Words<U, kAtOnce> next;
-      memcpy(&next, nodes + i, sizeof next);
-      words[i / kAtOnce] = draw.high.words_at(next);
+      memcpy(&next, nodes + done, sizeof next);
+      const auto blocks = draw.high.words_at(next);
+      KEYRNG_UNROLL
+      for (int i = 0; i < kAtOnce; i += 2) {
+        const Halves<U> a = blocks.word[i], b = blocks.word[i + 1];
+        const U words[] = {a.high, a.low, b.high, b.low};
+        if (done + i < count) normal_floats<4>(words, normals_ + 2 * (done + i));
+      }
     }
-    for (int i = 0; i < count; ++i) {
-      const Halves<U> block = words[i / kAtOnce].word[i % kAtOnce];
-      normals_[i] = {normal_float(block.high), normal_float(block.low)};
+    if (done < count) {
+      const Normals<F> x = draw(nodes[done]);
+      normals_[2 * done] = x.x1;
+      normals_[2 * done + 1] = x.x2;
     }
   }
 
-  using OneByOne::node;
-  KEYRNG_INLINE Normals<F> whole() const { return normals_[0]; }
+  KEYRNG_INLINE U node(int end, uint32_t level) const { return nodes_[end][level]; }
+  KEYRNG_INLINE Normals<F> whole() const { return {normals_[0], normals_[1]}; }
   KEYRNG_INLINE Normals<F> at(int end, uint32_t level) const {
-    return normals_[places_[end][level]];
+    return {normals_[2 * places_[end][level]], normals_[2 * places_[end][level] + 1]};
   }
 
  private:
-  Normals<F> normals_[kRoom];
+  U nodes_[2][kLevels + 1];
+  F normals_[2 * kRoom];
   int places_[2][kLevels];
 };
 

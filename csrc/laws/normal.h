@@ -10,19 +10,68 @@ namespace keyrng::KEYRNG_TARGET {
 
 KEYRNG_TABLE ColumnTable kOctaveColumns(kOctavePolynomials);
 
-// The normal over 2^31 u, from 2^31 (1 - |u|). One polynomial per octave does without a logarithm.
+// The normal over 2^31 u is a polynomial of the place of 2^31 (1 - |u|) within its octave. One
+// polynomial per octave does without a logarithm.
+template <class F>
+struct InOctave {
+  KEYRNG_INLINE explicit InOctave(F distance)
+      : octave(157u - (view<uint32_t>(distance) >> 23)),
+        place(bit_cast<F>((view<uint32_t>(distance) & 0x007fffffu) | 0x3f800000u) - 1.5f) {}
+
+  LanesOf<uint32_t, F> octave;
+  F place;
+};
+
 template <class F>
 KEYRNG_INLINE F quantile_ratio(F distance) {
-  const auto bits = view<uint32_t>(distance), octave = 157u - (bits >> 23);
-  const F place = bit_cast<F>((bits & 0x007fffffu) | 0x3f800000u) - 1.5f;
-  if constexpr (std::is_scalar_v<F>) return column_polynomial(kOctaveColumns, octave, place);
-  else return column_polynomial(kOctavePolynomials, octave, place);
+  const InOctave<F> in(distance);
+  if constexpr (std::is_scalar_v<F>) return column_polynomial(kOctaveColumns, in.octave, in.place);
+  else return column_polynomial(kOctavePolynomials, in.octave, in.place);
+}
+
+// 2^31 u.
+template <class W>
+KEYRNG_INLINE auto scaled_uniform(W word) {
+  return convert<float>(view<int32_t>((word & 0xfffffe00u) ^ 0x80000080u));
 }
 
 template <class W>
 KEYRNG_INLINE auto normal_float(W word) {
-  const auto scaled_u = convert<float>(view<int32_t>((word & 0xfffffe00u) ^ 0x80000080u));
+  const auto scaled_u = scaled_uniform(word);
   return scaled_u * quantile_ratio(0x1p31f - absolute(scaled_u));
+}
+
+// `normal_float` of several vectors in lockstep. One alone leaves a CPU waiting on each term.
+template <int kCount, class W, class F>
+KEYRNG_INLINE void normal_floats(const W* words, F* normals) {
+  constexpr uint32_t kCommon = sizeof(W) / sizeof(uint32_t);
+  if constexpr (kCommon <= 4) {
+    for (int i = 0; i < kCount; ++i) normals[i] = normal_float(words[i]);
+  } else {
+    constexpr int kTerms = std::extent_v<decltype(kOctavePolynomials)>;
+    F places[kCount], ratios[kCount];
+    W octaves[kCount], rarest = {};
+    KEYRNG_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      normals[i] = scaled_uniform(words[i]);
+      const InOctave<F> in(0x1p31f - absolute(normals[i]));
+      rarest |= octaves[i] = in.octave;
+      places[i] = in.place;
+      ratios[i] = gather_near(kOctavePolynomials[0], in.octave);
+    }
+    KEYRNG_UNROLL
+    for (int term = 1; term < kTerms; ++term) {
+      KEYRNG_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        ratios[i] =
+            mul_add(ratios[i], places[i], gather_near(kOctavePolynomials[term], octaves[i]));
+      }
+    }
+    KEYRNG_UNROLL
+    for (int i = 0; i < kCount; ++i) normals[i] *= ratios[i];
+    if (__builtin_expect(!any(view<int32_t>(rarest) >= int(kCommon)), 1)) return;
+    for (int i = 0; i < kCount; ++i) normals[i] = normal_float(words[i]);
+  }
 }
 
 template <class W>
