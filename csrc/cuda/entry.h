@@ -8,10 +8,14 @@
 
 namespace keyrng::KEYRNG_TARGET {
 
-// As a grid constant, the plan can be indexed without a copy to local memory. Asking room for
-// just two blocks per multiprocessor keeps ptxas from spilling registers to fit more.
+// Asking room for few blocks per multiprocessor keeps ptxas from spilling registers to fit more.
 template <class Filler>
-__global__ void __launch_bounds__(kThreads, 2) fill(const __grid_constant__ Plan plan) {
+constexpr int kLeastBlocks = 2;
+
+// As a grid constant, the plan can be indexed without a copy to local memory.
+template <class Filler>
+__global__ void __launch_bounds__(kThreads, kLeastBlocks<Filler>)
+    fill(const __grid_constant__ Plan plan) {
   Filler::run(plan, blockIdx.x, threadIdx.x);
 }
 

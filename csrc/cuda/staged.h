@@ -155,6 +155,10 @@ class StagedFiller {
   }
 };
 
+// A law with so many parameters needs more than half of a multiprocessor's registers.
+template <class Gen, class Law>
+constexpr int kLeastBlocks<StagedFiller<Gen, Law>> = Law::Parameters::kCount > 8 ? 1 : 2;
+
 template <class Law>
 Kernel staged_kernel() {
   return kernel_of<StagedFiller, Law>(staged_signature<Law>(), Generators{});

@@ -147,8 +147,9 @@ struct BrownianTree {
         key = Draw::attempt(Draw::attempt(key, node.high | 0x80000000u), node.low);
         node = {WordOf<F>{}, WordOf<F>{} + 1};
       }
-      const Normals<F> x = level < 32 ? Draw::drawn(normals_of.high, normals_of.low, node.low)
-                                      : Draw::in_subtree(key, node);
+      const Normals<F> x = Draw::kIsSingle && level < 32
+                               ? Draw::drawn(normals_of.high, normals_of.low, node.low)
+                               : Draw::in_subtree(key, node);
       keep(end.normals.x1, x.x1);
       keep(end.normals.x2, x.x2);
       return is_right;
