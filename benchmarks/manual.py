@@ -1,6 +1,7 @@
 """Measures the tables of docs/benchmarks.md, and writes them, the README's table and its chart.
 
-Each table stands between a comment that holds its command and a closing comment.
+Each table stands between a comment that holds its command and a closing comment, and names the
+machine that it was measured on.
 """
 
 import argparse
@@ -14,6 +15,8 @@ from pathlib import Path
 import harness
 import numpy as np
 from matplotlib.figure import Figure
+
+import keyrng
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE, README = ROOT / "docs/benchmarks.md", ROOT / "README.md"
@@ -60,7 +63,7 @@ def read_block(path: Path, name: str) -> str:
 
 def draw_chart() -> None:
     """Programs at even steps from the worst of the page's table to its best."""
-    lines = read_block(PAGE, "benchmarks/programs.py").splitlines()
+    *lines, _, machine = read_block(PAGE, "benchmarks/programs.py").splitlines()
     head, _, *rows = ([cell.strip() for cell in line.split("|")[1:]] for line in lines)
     column = head.index("samplers=True")
     ranked = sorted((float(row[column].removesuffix("x")), row[0]) for row in rows)
@@ -79,21 +82,20 @@ def draw_chart() -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("times as fast with keyrng.accelerate(samplers=True)")
     figure.suptitle(f"{BARS} of {len(ranked)} whole programs, from the best to the worst")
-    figure.supxlabel(read_block(PAGE, "machine"), fontsize=8, color="dimgray")
+    figure.supxlabel(machine, fontsize=8, color="dimgray")
     figure.savefig(CHART, dpi=130)
 
 
 def measure(only: str) -> None:
-    machine = f"Measured on {os.cpu_count()} cores: {harness.describe_machine()}."
-    for path in PAGE, README:
-        write_block(path, "machine", machine)
+    setting = f"{harness.describe_machine()}, keyrng {keyrng.__version__}"
+    machine = f"Measured on {os.cpu_count()} cores: {setting}."
     for command in re.findall(r"^<!-- (benchmarks/.*) -->$", PAGE.read_text(), re.M):
         if re.search(only, command):
             rows = table_from(command)
-            write_block(PAGE, command, as_markdown(rows))
+            write_block(PAGE, command, f"{as_markdown(rows)}\n\n{machine}")
             if command.startswith("benchmarks/samplers.py --peers"):
                 headlines = [row for row in rows if row[0].startswith(HEADLINES)]
-                write_block(README, "samplers", as_markdown(headlines))
+                write_block(README, "samplers", f"{as_markdown(headlines)}\n\n{machine}")
 
 
 def main() -> None:
