@@ -208,6 +208,22 @@ def test_values_next_to_a_bound_far_from_loc_are_resolved(side):
         assert abs((values[:, None] < quantiles).mean(0) - levels).max() < (7.3 / SIZE) ** 0.5
 
 
+def test_other_laws_are_resolved_next_to_a_bound_far_from_loc():
+    def draws(high):
+        bases = dist.Cauchy(5.0, 1.0), dist.Laplace(-5.0, 1.0), dist.Logistic(5.0, 1.0)
+        laws = [dist.TruncatedDistribution(base, 0.0, high) for base in bases]
+        laws.append(dist.TruncatedDistribution(dist.StudentT(1e6, 3.0, 1e-6), high=0.0))
+        return [law.sample(KEY, (SIZE,)) for law in laws]
+
+    (*flat, tail), (*slopes, _) = served(lambda: jax.jvp(draws, [1e-6], [1.0]))
+    for values, slope in zip(flat, slopes, strict=True):
+        # Over this interval each density changes by a share of at most 1e-6.
+        assert_law(values, stats.uniform(0, 1e-6))
+        np.testing.assert_allclose(slope, values / 1e-6, atol=1e-4)
+    # This far out, the t density falls as the power df + 1 of the distance from loc.
+    assert_law(-tail, stats.lomax(1e6, scale=3))
+
+
 def test_derivatives_next_to_a_bound_far_from_loc():
     def mean(loc, scale, low):
         # The second element does not cancel.

@@ -12,7 +12,10 @@ from jax.typing import ArrayLike
 from keyrng._src.acceleration.patching.fallback import Fallback, Reason
 from keyrng._src.acceleration.patching.parameters import aligned
 from keyrng._src.acceleration.patching.patch import Arguments, Patch, Result
-from keyrng._src.acceleration.patching.shifted_tails import scaled_truncated_normal
+from keyrng._src.acceleration.patching.shifted_tails import (
+    scaled_truncated_normal,
+    with_exponential_ends,
+)
 from keyrng._src.arguments import Shape
 from keyrng._src.samplers.continuous.gamma import gamma
 from keyrng._src.samplers.continuous.inversion import cauchy, laplace, logistic
@@ -91,7 +94,14 @@ def _truncated_symmetric(
         parameters = [base.df] if sampler is t else []
         return truncated(sampler, lower, upper)(key, *parameters, result.shape, result.dtype)
 
-    return _scaled(draw, loc, scale, low, high)
+    def decay(z: jax.Array) -> jax.Array:
+        if sampler in (laplace, logistic):
+            return jnp.ones_like(z) if sampler is laplace else jnp.tanh(z / 2)
+        df, z = aligned(jnp.asarray(base.df if sampler is t else 1).astype(z.dtype), z)
+        return (df + 1) / (df / z + z)
+
+    values = _scaled(draw, loc, scale, low, high)
+    return with_exponential_ends(key, values, decay, loc, scale, low, high)
 
 
 def _truncated_gamma(
