@@ -142,7 +142,7 @@ def _poisson(lower: Pair, upper: Pair, rate: Pair) -> Anchored:
 
 
 def _binomial(lower: Pair, upper: Pair, n: Pair, p: Pair) -> Anchored:
-    p = _within(p, _TINY, 1)
+    n, p = _within(n, 0, LARGEST), _within(p, _TINY, 1)
     q, peak = at_least_tiny(_complement(p)), multiply(_plus(n, 1), p)
     anchor = _likeliest(peak, peak.high * q, lower, upper)
     middle, failures = anchor.high + 0.5, _minus(n, anchor) + 0.5
@@ -252,14 +252,16 @@ def draw_counts(
         fits & support.is_valid & _has_mass(lower, upper, support._replace(top=top), zero, _minus)
     )
 
-    # An interval of one count serves for invalid elements, and for laws with only one value.
-    lower = _where(is_valid, _where(support.is_at_top, top, _clip(lower, zero, top)), zero)
-    upper = _where(is_valid & ~support.is_at_zero, _clip(upper, zero, top), zero)
-    parameters = [_where(support.is_valid, x, _pair(1)) for x in parameters]
+    # Elements whose draw is unused get harmless stand-ins. Shared bounds stay shared.
+    parameters = [_where(x.high >= 0, x, zero) for x in parameters]
+    end = _within(parameters[0], 0, LARGEST) if law.has_trials else top
+    lower = _where(fits, _clip(lower, zero, end), zero)
+    upper = _where(_minus(upper, lower) >= 0, _clip(upper, zero, end), lower)
     anchor, own = law.anchored(lower, upper, *parameters)
     offset = source.draw(law.offsets, shape, np.float32, *own)
     bits = source.part(0).draw(BITS, shape, np.uint32)
     count = _clip(_counted(anchor, offset, bits, *own[:2]), lower, upper)
+    count = _where(support.is_at_zero, zero, _where(support.is_at_top, top, count))
     return _as_counts(count, is_valid, (lower, upper), law.least, dtype)
 
 
