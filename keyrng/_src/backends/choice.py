@@ -19,7 +19,7 @@ from jax.extend.core import JaxprEqn
 from keyrng._src.backends.library import REMEDIES, load_library, problem_with
 from keyrng._src.backends.rules import plain_settings
 from keyrng._src.backends.task import Task, task_of
-from keyrng._src.backends.work import plain_work, total_work
+from keyrng._src.backends.work import RARE, plain_work, total_work
 from keyrng._src.jax_support.features import stepped_aside
 from keyrng._src.jax_support.internals.handlers import HANDLERS
 from keyrng._src.jax_support.internals.jaxprs import all_equations
@@ -42,7 +42,6 @@ _CALL = 800
 _STEP_IN_PIECES = 1500
 _EACH_PIECE = 40
 """What stepping through a loop adds to each step, and to each of its operations."""
-_LEAST_WORK_PER_VALUE = 1
 
 
 class Enclosure(enum.Enum):
@@ -116,7 +115,9 @@ def enclosure_by(step: Sequence[JaxprEqn]) -> Enclosure:
 
     def gain_of_kernel(equation: JaxprEqn) -> float:
         task = task_of(equation)
-        return max(_inline_work(task, 256 * at_stake) - _CALL, 0) if task else 0
+        if task is None or task.request.backend != "auto":
+            return 0
+        return max(_inline_work(task, at_stake / RARE) - _CALL, 0)
 
     # An inner loop may take many steps, so it decides for itself.
     bodies = (each.params["body_jaxpr"] for each in equations if each.primitive.name == "while")
@@ -128,7 +129,7 @@ def enclosure_by(step: Sequence[JaxprEqn]) -> Enclosure:
 
 def _inline_work(task: Task, of_interest: float, may_branch: bool = True) -> float:
     """The work of a task's jnp form. A task that must pass `of_interest` is not traced."""
-    if task.size is None or task.size * _LEAST_WORK_PER_VALUE > of_interest:
+    if task.size is None or task.size > of_interest:
         return math.inf
     work, has_branches = _traced_work(task)
     return math.inf if has_branches and not may_branch else work

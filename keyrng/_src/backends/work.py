@@ -19,7 +19,7 @@ _FREE = frozenset(
     """.split()  # noqa: SIM905
 )
 _LIKELY_TRIPS = 4
-_RARE = 1 / 256
+RARE = 1 / 256
 """The share of steps in which a branch is counted as taken, if another one is cheaper."""
 
 
@@ -52,7 +52,7 @@ def total_work(
                 totals[id(program)] = sum(map(of_equation, program.eqns))
         inner, name = [totals[id(program)] for program in programs], equation.primitive.name
         if name == "cond":
-            return max(min(inner), _RARE * max(inner))
+            return max(min(inner), RARE * max(inner))
         if name in ("scan", "while"):
             trips = equation.params.get("length")
             return sum(inner) * (trips or 1 if isinstance(trips, int) else _LIKELY_TRIPS)
