@@ -128,8 +128,8 @@ def _deep_places(line: Timeline, depth: jax.Array, dtype: np.dtype) -> list[_Pla
     # In a loop with one result, XLA compiles this once, and not for each end and parameter.
     rows = lax.map(locate, jax.tree.map(lambda *ends: jnp.stack(ends), line.early, line.late))
     return [
-        _Place(leaf.astype(top.dtype), Triple(*parts), further.astype(top.dtype))
-        for leaf, *parts, further in rows
+        _Place(row[0].astype(top.dtype), Triple(*row[1:4]), row[4].astype(top.dtype))
+        for row in rows
     ]
 
 

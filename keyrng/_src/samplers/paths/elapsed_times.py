@@ -100,7 +100,8 @@ def _is_within(
 
     In a late span these would be much of its length. Then only the end's own rounding counts.
     """
-    xp, size = epsilons.__array_namespace__(), abs(begin) + abs(end)
+    xp = epsilons.__array_namespace__()
+    size = xp.abs(begin) + xp.abs(end)
     own = xp.maximum(epsilons[i], epsilons[2:].max())
     several = 4 * xp.maximum(own, np.finfo(epsilons.dtype).eps) * size
     slack = xp.maximum(xp.minimum(several, length / 128), own / 2 * size)
