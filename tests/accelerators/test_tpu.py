@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jax import lax
 from jaxlib.mlir.passmanager import PassManager
 from scipy import stats
 
 import keyrng
-from keyrng._src.jax_support.internals.lowering import lower_fun, lowering_rules, register_lowering
+from keyrng._src.jax_support.internals.lowering import Override, lower_fun
 from tests.picks.test_kernels import make_logits
 from tests.samplers.contract import Projection, Trial
 from tests.samplers.fit import assert_fits
@@ -60,23 +59,24 @@ def test_no_sampler_takes_a_rough_function_or_float64(sampler):
 @contextlib.contextmanager
 def errors_of_a_tpu(heeds_requests):
     """4030 ulp in `log` and 100 in `exp`, unless the accurate version is asked for."""
-    rules = lowering_rules("cpu")
 
-    def lower(primitive, ulps, ctx, x, *, accuracy):
-        results = lowering_rules(None)[primitive].rule(ctx, x, accuracy=None)
+    def lower(ulps, original, ctx, x, *, accuracy):
+        results = original(ctx, x, accuracy=None)
         if accuracy and heeds_requests:
             return results
         return lower_fun(lambda y: y * (1 + ulps * 2.0**-23), False)(ctx, *results)
 
-    for primitive, ulps in (lax.log_p, -4030), (lax.log1p_p, -4030), (lax.exp_p, 100):
-        register_lowering(primitive, functools.partial(lower, primitive, ulps), "cpu")
+    errors = {"log": -4030, "log1p": -4030, "exp": 100}
+    rules = [Override(name, name, functools.partial(lower, ulps)) for name, ulps in errors.items()]
+    for rule in rules:
+        rule.switch(True)
     jax.clear_caches()
     try:
         with keyrng.backend("jnp"):
             yield
     finally:
-        for primitive in lax.log_p, lax.log1p_p, lax.exp_p:
-            del rules[primitive]
+        for rule in rules:
+            rule.switch(False)
         jax.clear_caches()
 
 
