@@ -13,6 +13,7 @@ SECTIONS = {
     "Continuous samplers": ("continuous",),
     "Discrete samplers": ("discrete",),
     "Multivariate samplers": ("multivariate",),
+    "Truncated laws": ("truncation",),
     "Orders and picks": ("orders", "picks"),
     "Brownian paths": ("paths",),
     "Quasi-random points": ("quasirandom",),
