@@ -123,7 +123,7 @@ def _deep_places(line: Timeline, depth: jax.Array, dtype: np.dtype) -> list[_Pla
         leaf, parts = _deep_place(time, line, (1 << top).astype(line.begin.dtype))
         places = _Place(leaf, _narrowed(parts, dtype), further), _top_place(time, line, top, dtype)
         numbers = zip(*map(jax.tree.leaves, places), strict=True)
-        return stack_by_selection([jnp.where(further > 0, *pair).astype(dtype) for pair in numbers])
+        return stack_by_selection([jnp.where(further > 0, a, b).astype(dtype) for a, b in numbers])
 
     # In a loop with one result, XLA compiles this once, and not for each end and parameter.
     rows = lax.map(locate, jax.tree.map(lambda *ends: jnp.stack(ends), line.early, line.late))
