@@ -38,6 +38,7 @@ def repeated(step):
         (lambda key: keyrng.categorical(key, jnp.zeros(4)), False),
         (lambda key: keyrng.exponential(key, (5000,)), True),
         (lambda key: keyrng.categorical(key, jnp.zeros(5000)), True),
+        (lambda key: keyrng.brownian(key, 0.25, 0.5, span=(0, 1), tol=0.01), True),
         (lambda key: jnp.sort(keyrng.normal(key, (200,))), True),
     ],
 )

@@ -105,8 +105,11 @@ def enclosure_by(step: Sequence[JaxprEqn]) -> Enclosure:
     """What a loop is to the tasks in it, from the equations of its step."""
     equations = list(all_equations(step))
     tasks = [task for task in map(task_of, equations) if task]
-    values = sum(task.size or 0 for task in tasks)
-    if values > most_values_in_whole_loop() or any(map(keeps_loop_in_pieces, equations)):
+    if (
+        sum(task.size or 0 for task in tasks) > most_values_in_whole_loop()
+        or any(task.is_long for task in tasks)
+        or any(map(keeps_loop_in_pieces, equations))
+    ):
         return Enclosure.LOOP
     at_stake = _STEP_IN_PIECES + _EACH_PIECE * total_work(step, lambda each: plain_work(each) > 0)
     # Beside this much other work, the way in which XLA steps through the loop no longer shows.
@@ -129,7 +132,7 @@ def enclosure_by(step: Sequence[JaxprEqn]) -> Enclosure:
 
 def _inline_work(task: Task, of_interest: float, may_branch: bool = True) -> float:
     """The work of a task's jnp form. A task that must pass `of_interest` is not traced."""
-    if task.size is None or task.size > of_interest:
+    if task.is_long or task.size is None or task.size > of_interest:
         return math.inf
     work, has_branches = _traced_work(task)
     return math.inf if has_branches and not may_branch else work

@@ -73,6 +73,10 @@ class DrawTask(Task):
     def size(self) -> int | None:
         return static_size(self.batch + self.request.shape)
 
+    @property
+    def is_long(self) -> bool:
+        return self.request.law.is_long
+
     def define(self, *operands: jax.Array) -> jax.Array:
         return draw_with_jnp(self.request, self.batch, *operands)
 

@@ -34,6 +34,11 @@ class Task(abc.ABC):
     def define(self, *operands: jax.Array) -> jax.Array:
         """The result, in plain JAX operations."""
 
+    @property
+    def is_long(self) -> bool:
+        """Whether the jnp form takes too long to compile to be worth a faster loop."""
+        return False
+
     def suits_devices(self, devices: int) -> bool:
         """Whether to call the kernel in a program that is partitioned among so many devices."""
         return True

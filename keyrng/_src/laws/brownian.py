@@ -306,7 +306,7 @@ def brownian_law(is_area: bool, is_deep: bool, levels: int = 64) -> Law:
     define = functools.partial(_over, is_area=is_area, levels=levels)
     name = f"brownian_{'deep_' * is_deep}{'area' if is_area else 'increment'}"
     kernels = Kernels(WIDE_FLOATS, _deep_intervals if is_deep else _intervals, drift=128)
-    return Law(name, define, kernels)
+    return Law(name, define, kernels, is_long=True)
 
 
 @functools.cache

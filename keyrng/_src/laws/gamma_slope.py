@@ -30,9 +30,10 @@ def _values(unit: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
 
 
 # The series cancels where it hands over to the continued fraction, which magnifies rounding.
-VALUE_SLOPE = Law("gamma_slope", _of_value, Kernels(WIDE_FLOATS, _values, drift=256))
+VALUE_SLOPE = Law("gamma_slope", _of_value, Kernels(WIDE_FLOATS, _values, drift=256), is_long=True)
 RELATIVE_LOG_SLOPE = Law(
     "gamma_relative_log_slope",
     _of_relative_log,
     Kernels(WIDE_FLOATS, _relative_logs, drift=256),
+    is_long=True,
 )

@@ -36,6 +36,8 @@ class Law:
     define: Callable[..., jax.Array]
     """`define(stream, dtype, *parameters)`. The parameters broadcast to the stream's shape."""
     kernels: Kernels = Kernels(())
+    is_long: bool = False
+    """Whether its jnp form takes seconds to compile, so that a kernel is better even in a loop."""
 
     def __repr__(self) -> str:
         return self.name
