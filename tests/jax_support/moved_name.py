@@ -11,6 +11,7 @@ import jax.experimental.pallas
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import Jaxpr
 
 
 def without(real, names):
@@ -53,7 +54,7 @@ def main(paths):
                     raise AssertionError("keyrng reads Jaxpr.jaxpr")
                 return self
 
-            jax.extend.core.Jaxpr.jaxpr = property(jaxpr)
+            Jaxpr.jaxpr = property(jaxpr)
         else:
             hide(path)
     with warnings.catch_warnings(record=True) as caught:
