@@ -28,7 +28,7 @@ def test_the_normal_is_truncated_normal():
     assert_same(drawn, keyrng.truncated_normal(KEY, -np.inf, [-15, 2], (9, 2), offset=3))
 
 
-@pytest.mark.parametrize("sampler", [keyrng.wald, jax.random.gamma, "gamma", None], ids=repr)
+@pytest.mark.parametrize("sampler", [keyrng.wald, jax.random.gamma, "gamma", None])
 def test_other_samplers_are_refused_with_the_list(sampler):
     with pytest.raises(ValueError, match=r"keyrng's beta, binomial, .*, t, weibull_min; got"):
         truncated(sampler, 1)
