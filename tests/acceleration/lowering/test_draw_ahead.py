@@ -22,7 +22,7 @@ KEY = random.key(3)
 COUNTER = itertools.count()
 
 
-pytestmark = [pytest.mark.last_bits, pytest.mark.usefixtures("as_jax_needs")]
+pytestmark = pytest.mark.usefixtures("as_jax_needs")
 
 
 def has_generator(operations):
@@ -56,6 +56,7 @@ DRAWS = {
 }
 
 
+@pytest.mark.thorough
 @settings(max_examples=5, phases=[Phase.generate])
 @given(
     source=st.sampled_from(["carried", "scanned", "folded", "counted"]),
@@ -189,6 +190,7 @@ def test_a_scan_of_unknown_form_is_left_alone():
     assert draw_ahead.read_scan(equation.params | {"later": 1}) is None
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("terms", "moves"), [(2, True), (3, False)])
 def test_a_draw_moves_with_a_sum_only_if_its_order_cannot_matter(plans, terms, moves):
     def counts(key):
@@ -199,6 +201,7 @@ def test_a_draw_moves_with_a_sum_only_if_its_order_cannot_matter(plans, terms, m
     assert has_generator(plans[0].rest) != moves
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("impl", ["rbg", "unsafe_rbg"])
 def test_a_generator_that_is_not_exact_under_vmap_stays_in_the_loop(plans, impl):
     def loss(weight, key):
@@ -217,7 +220,8 @@ def test_a_generator_that_is_not_exact_under_vmap_stays_in_the_loop(plans, impl)
     assert not plans
 
 
-@pytest.mark.parametrize("backend", ["auto", pytest.param("jnp", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("backend", ["auto", "jnp"])
 @pytest.mark.parametrize(
     "step",
     [
@@ -231,7 +235,7 @@ def test_a_generator_that_is_not_exact_under_vmap_stays_in_the_loop(plans, impl)
             random.randint(key, (), 0, 9)
         ),
         lambda key, grid: keyrng.categorical(key, grid, temperature=random.uniform(key) + 1),
-        pytest.param(lambda key, grid: keyrng.categorical(key, grid), marks=pytest.mark.thorough),
+        keyrng.categorical,
     ],
     ids=["floats", "running sum", "integers", "scaled picks", "picks"],
 )
@@ -247,6 +251,7 @@ def test_a_small_result_by_way_of_a_large_array_takes_no_more_memory(backend, st
         assert scratch() <= without + planning.MOST_BYTES
 
 
+@pytest.mark.thorough
 def test_unrolled_steps_do_not_hold_their_large_arrays_together(plans):
     def program(key):
         def step(key, _):
@@ -263,6 +268,7 @@ def test_unrolled_steps_do_not_hold_their_large_arrays_together(plans):
     assert scratch() <= without + planning.MOST_BYTES and plans
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("devices", [1, 4])
 @pytest.mark.parametrize("by", ["shard_map", "pmap"])
 def test_chains_on_their_own_devices_draw_ahead(plans, by, devices):
@@ -287,6 +293,7 @@ def test_chains_on_their_own_devices_draw_ahead(plans, by, devices):
     assert plans
 
 
+@pytest.mark.thorough
 def test_values_in_host_memory_are_left_to_jax(plans):
     def loss(weight, keys):
         policy = jax.checkpoint_policies.save_and_offload_only_these_names(
@@ -346,6 +353,8 @@ ROUNDING = {
 }
 
 
+@pytest.mark.thorough
+@pytest.mark.last_bits
 @pytest.mark.parametrize("name", ROUNDING)
 def test_floats_that_could_round_otherwise_keep_their_bits(plans, name):
     keys = random.split(KEY, 300)

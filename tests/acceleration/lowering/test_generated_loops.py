@@ -23,7 +23,7 @@ SEEDS = range(len(generated.SAMPLERS) + 8)
 QUICK = {*map(generated.SAMPLERS.index, ["normal", "randint", "wald"]), SEEDS[-8]}
 
 
-def loops():
+def loops(without=()):
     return [
         pytest.param(
             loop,
@@ -31,6 +31,7 @@ def loops():
             marks=() if seed in QUICK else pytest.mark.thorough,
         )
         for seed, loop in enumerate(map(loop_from, SEEDS))
+        if loop.sampler not in without
     ]
 
 
@@ -55,7 +56,8 @@ def assert_same_results(loop, actual, expected):
         assert_close(slope * np.asarray(arguments(loop)[1])[: x.size].reshape(x.shape), x)
 
 
-@pytest.mark.parametrize("loop", loops())
+# A loop with JAX's gamma is never rewritten, and takes long to compile. Two stand for all.
+@pytest.mark.parametrize("loop", loops(without=GAMMA_RELATIVES - {"gamma", "t"}))
 def test_the_plain_mode_gives_what_jax_gives(plans, loop):
     without = compiled(loop)
     keyrng.accelerate()
