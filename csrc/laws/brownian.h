@@ -51,7 +51,8 @@ struct BrownianTree {
                               const Below<F>& below_b, const Stream& root) {
     const NodeNormals<F, Stream> normals_of(root);
     End<F> a, b;
-    walk_down(in, normals_of, any((in.from > 0) | (in.to < 1)), a, b);
+    // An end whose place rounds to 1 may still lie inside its leaf.
+    walk_down(in, normals_of, any((in.from > 0) | (in.to < 1) | (below_b.middle < 0)), a, b);
     Descent<F, Stream> at_a(a, in.first, below_a, root), at_b(b, in.last, below_b, root);
     auto is_apart = in.first != in.last;
     KEYRNG_ROLLED

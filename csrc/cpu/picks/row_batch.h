@@ -72,7 +72,7 @@ class RowBatch {
         const U32 node = load<U32>(nodes + i);
         const I32 steps =
             LevelWords<U32>::of(pair.low, pair.high).takes_partner(level, load<U32>(shares + i));
-        store(nodes + i, steps & (node >= first_paired) ? node + half : node);
+        store(nodes + i, (steps & (node >= first_paired)) ? node + half : node);
       }
     }
     for (int row = 0; row < rows; ++row) output[row * draws] = nodes[row];
